@@ -13,7 +13,6 @@ from itertools import batched
 import polars as pl
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.fingerprints import FINGERPRINTS
 from egodata_assets.capture.ingest import datasets
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.lake.checksums import has_own_checksum, parquet_with_checksum
@@ -23,6 +22,7 @@ from egodata_assets.core.records.labels import FAILURE_ONSET
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState, Episode
+from egodata_assets.core.records.timeline import FINGERPRINTS
 
 SNAPSHOTS = "catalog"
 _STRINGS = pl.List(pl.String())

@@ -126,7 +126,22 @@ def overhead(scratch):
         video(scratch / f"tiny/{number}.mp4", first=100 * number)
     batch, captures = home.ingest(scratch / "tiny", "--allow", "all")
     assert len(captures) == TINY_CAPTURES
-    return {"batch": batch, "--help": home.command("--help").whole, "status": home.command("status").whole}
+    first = captures[0]["id"]
+    commands = {  # each with what it must print
+        ("--help",): "ingest",
+        ("status",): first,
+        ("show", first): first,
+        ("query", "SELECT count(*) FROM captures"): str(TINY_CAPTURES),
+        ("release", "list"): "There is no release",
+        ("amend", first, "--set", "task=Wave", "--why", "a benchmark"): first,
+    }
+    home.command("status")  # the first one after an installation fills a cache
+    costs = {"batch": batch}
+    for arguments, expected in commands.items():
+        ran = home.command(*arguments)
+        assert expected in ran.printed, ran.printed
+        costs[arguments[0]] = ran.whole
+    return costs
 
 
 def hour(scratch, take):

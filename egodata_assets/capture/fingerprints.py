@@ -17,10 +17,11 @@ from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.streams import Picture
+from egodata_assets.core.records.timeline import FINGERPRINTS as FINGERPRINTS
 from egodata_assets.core.records.timeline import View
 
 VERSION = 3
-FINGERPRINTS, _FILE = "prints", "prints.npz"
+_FILE = "prints.npz"
 # A run's length is in changes of action. Buttons need longer runs, since they repeat short ones by chance.
 _CONTINUOUS_RUN, _BUTTON_RUN, _MAX_BUTTON_VALUES = 8, 40, 8
 

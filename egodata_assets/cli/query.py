@@ -11,20 +11,21 @@ from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import UsageError, counted
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.tables import as_csv
-from egodata_assets.operations.releases import resolve
-from egodata_assets.pipeline.run import user_programs
-from egodata_assets.reports import pages
+from egodata_assets.pipeline.installed import user_programs
 from egodata_assets.reports import query as queries
-from egodata_assets.reports.costs import format_cost
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.funnel_stages import Stage
-from egodata_assets.reports.report import make_report
 
 _ROWS_SHOWN = 200
 
 
 def report(arguments: Namespace, out: Output) -> int:
     """Write the report's page, JSON and CSV, and print its main figures."""
+    from egodata_assets.operations.releases import resolve
+    from egodata_assets.reports import pages
+    from egodata_assets.reports.costs import format_cost
+    from egodata_assets.reports.report import make_report
+
     folder = Path(arguments.out).expanduser().resolve()
     if "://" in arguments.out or folder.is_file():
         raise UsageError(f"--out {arguments.out} must be a folder on this machine, for the page, the JSON and the CSV.")

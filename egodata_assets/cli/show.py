@@ -26,7 +26,7 @@ from egodata_assets.curation import score_table
 from egodata_assets.operations.history import history_of
 from egodata_assets.operations.scores import scores_of
 from egodata_assets.pipeline import cross_program, selection, staleness
-from egodata_assets.pipeline.run import user_programs
+from egodata_assets.pipeline.installed import user_programs
 from egodata_assets.release import recall
 
 _LABELS_SHOWN, _EPISODES_SHOWN = 40, 10

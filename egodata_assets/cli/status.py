@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import inbox
+from egodata_assets.capture.ingest import listing
 from egodata_assets.cli.output import Output
 from egodata_assets.cli.reports import WAITS, Report, not_yet_judged, print_captures
 from egodata_assets.core.lake import Lake, open_lake
@@ -16,9 +16,8 @@ from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.release import Delivery
 from egodata_assets.core.records.reviews import Verdict
-from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.pipeline import selection, staleness
-from egodata_assets.pipeline.run import user_programs
+from egodata_assets.pipeline.installed import user_programs
 from egodata_assets.release import latest, recall, versions
 
 _ROWS_SHOWN = 50
@@ -68,7 +67,8 @@ def status(arguments: Namespace, out: Output) -> int:
                 "something taken first. `egodata status --json` lists all, and `egodata query` picks among them."
             )
         _print_states(shown, out)
-        _print_inbox(lake, out)
+        if not listing.is_known_empty(lake):
+            _print_inbox(lake, out)
         _print_releases(_releases(lake, affected), out)
     return 0
 
@@ -121,6 +121,9 @@ def _reports(
 
 
 def _print_inbox(lake: Lake, out: Output) -> None:
+    from egodata_assets.capture.ingest import inbox
+    from egodata_assets.labels import inbox as label_inbox
+
     scan = inbox.scan_inbox(lake)
     label_files, faults = label_inbox.survey(lake, scan)
     uploads = dict.fromkeys(

@@ -156,3 +156,8 @@ def _positive_integer(name: str) -> int | None:
     if (text := os.environ.get(name, "").strip()) and not (text.isdecimal() and 0 < int(text) < 10**6):
         raise UsageError(f"{name} is {text!r}. Give a whole number above 0, or unset it.")
     return int(text) if text else None
+
+
+def cache_folder() -> Path:
+    """Return the folder for what egodata keeps between projects, and can make or download again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "egodata"

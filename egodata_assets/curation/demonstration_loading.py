@@ -3,13 +3,10 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import ConfigDict
 
-from egodata_assets.capture.retargeting import retarget
-from egodata_assets.capture.timeline import view as views
 from egodata_assets.core import progress
 from egodata_assets.core.errors import StorageError, counted
 from egodata_assets.core.lake import Lake
@@ -17,8 +14,11 @@ from egodata_assets.core.programs.library import BUILT_IN
 from egodata_assets.core.records.base import Checksum, Record
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.core.records.time import Grid
-from egodata_assets.core.records.timeline import Feature
+from egodata_assets.core.records.timeline import RETARGETING, STEPS_TABLE, Feature
 from egodata_assets.curation.demonstrations import Demonstration, demonstrations_of, scored_keys
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 VERSION = 1
 _READ_THREADS = 10  # the connections that an S3 client keeps
@@ -61,15 +61,17 @@ class _TableStep(PartialRecord):
 
 def load_demonstrations(lake: Lake, capture: JudgedCapture, episodes: Sequence[Episode]) -> list[Demonstration]:
     """Return these episodes of a capture as its exports would have them, with any retargeted actions."""
+    import pyarrow as pa
+
     if not episodes:
         return []
     view = lake.require(capture.records["view"], _TableStep)
     features, replaced, columns = view.result.features, dict[str, Feature](), dict[str, pa.ChunkedArray]()
-    if (key := capture.records.get(retarget.RETARGETING)) and not (step := lake.require(key, _TableStep)).result.fault:
+    if (key := capture.records.get(RETARGETING)) and not (step := lake.require(key, _TableStep)).result.fault:
         replaced = step.result.features
-        columns = _read_columns(lake, step, retarget.STEPS, replaced)
+        columns = _read_columns(lake, step, STEPS_TABLE, replaced)
     if own := {key: feature for key, feature in features.items() if key not in replaced}:
-        columns |= _read_columns(lake, view, views.TABLE, own)
+        columns |= _read_columns(lake, view, STEPS_TABLE, own)
     assert view.result.grid
     steps = pa.table(columns or {"none": pa.nulls(view.result.grid.steps)})
     return demonstrations_of(view.result.grid, features | replaced, steps, episodes, capture.id, _robot_of(capture))
@@ -96,7 +98,10 @@ def _robot_of(capture: JudgedCapture) -> str | None:
 
 def _read_columns(
     lake: Lake, step: _TableStep, name: str, features: Mapping[str, Feature]
-) -> dict[str, pa.ChunkedArray]:
+) -> dict[str, "pa.ChunkedArray"]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     if not (wanted := [f"{prefix}{key}" for key in scored_keys(features) for prefix in ("", "valid.")]):
         return {}
     data = lake.store.read(key := f"{step.folder}/{name}")  # not `Lake.payload`, which would keep a copy of each

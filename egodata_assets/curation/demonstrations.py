@@ -3,17 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.arrays import Flags
 from egodata_assets.core.records.state import Course, Episode
 from egodata_assets.core.records.time import Grid, to_s
-from egodata_assets.core.records.timeline import Feature
+from egodata_assets.core.records.timeline import ACTION, STATE, Feature
 from egodata_assets.core.units import factor_between
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _MAX_OBSERVATION_VALUES = 256  # a wider one is a point cloud or an embedding, and would drown the joints
 
@@ -55,7 +57,7 @@ def scored_keys(features: Mapping[str, Feature]) -> list[str]:
 def demonstrations_of(
     grid: Grid,
     features: Mapping[str, Feature],
-    steps: pa.Table,
+    steps: "pa.Table",
     episodes: Iterable[Episode],
     capture: str,
     robot: str | None,
@@ -118,7 +120,7 @@ def in_common_units(demonstrations: Sequence[Demonstration]) -> list[Demonstrati
     return list(map(converted, demonstrations))
 
 
-def _numbers(feature: Feature, column: pa.ChunkedArray) -> tuple[tuple[str, ...], NDArray[np.float32]]:
+def _numbers(feature: Feature, column: "pa.ChunkedArray") -> tuple[tuple[str, ...], NDArray[np.float32]]:
     """Return a feature's names and values, without a command's index, which means another thing in each capture."""
     values = column.combine_chunks().flatten().to_numpy().reshape(len(column), len(feature.names))
     if not feature.command_names:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from egodata_assets.capture.annotations.builder import annotations_of
 from egodata_assets.capture.annotations.history import LabelHistory
+from egodata_assets.capture.annotations.stored import annotations_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.labels import Label, LabelWithStatus
 from egodata_assets.core.records.state import CaptureState

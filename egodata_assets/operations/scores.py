@@ -9,7 +9,7 @@ from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.curation import score_table
 from egodata_assets.pipeline import selection, staleness
-from egodata_assets.pipeline.run import user_programs
+from egodata_assets.pipeline.installed import user_programs
 
 SCORED_ON_SIGHT = 200  # episodes of a program, which take about a second
 

@@ -12,7 +12,6 @@ from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.pipeline import versions
-from egodata_assets.pipeline.run import CaptureRun
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,8 @@ def verdict(lake: Lake, programs: Programs, capture: str, name: str | None = Non
         is_current = state.pipeline_digest == versions.code_digest(state.uses)
         if is_current and all(local_model_digest(kind) in (None, used_digest) for kind, used_digest in models.items()):
             return ProgramVerdict(lake.numbered(folder, last), state)
+    from egodata_assets.pipeline.run import CaptureRun
+
     state = CaptureRun(lake, programs, capture, program).judged_state()
     state = state.model_copy(update={"program": name, "program_digest": program.digest})
     return ProgramVerdict(lake.numbered(folder, last + 1), lake.get_or_create(lake.numbered(folder, last + 1), state))

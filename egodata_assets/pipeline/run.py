@@ -6,36 +6,29 @@ Every stage works from the lake alone, so a stage whose records exist costs almo
 from functools import cached_property
 from typing import Any
 
-from egodata_assets.analyzers.registry import estimators
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.ingest.datasets import DATASET
 from egodata_assets.capture.streams.take import Take
 from egodata_assets.capture.timeline.clocks import Timeline
 from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
-from egodata_assets.core import settings
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import is_name
-from egodata_assets.core.records.checks import Check, Family
+from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.custody import IdentityClaim
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import Clip, View
 from egodata_assets.pipeline import versions
+from egodata_assets.pipeline.installed import user_programs as user_programs
 from egodata_assets.pipeline.verdict import build_state
-from egodata_assets.stages import STAGES, all_gates
+from egodata_assets.stages import STAGES
 from egodata_assets.stages.base import Stage
 from egodata_assets.stages.clips import clips
 from egodata_assets.stages.context import Capture
 from egodata_assets.stages.streams import streams
 from egodata_assets.stages.timelines import timelines
-
-
-def user_programs() -> Programs:
-    """Return the user's programs and the built-in ones."""
-    checks = [gate.name for gate in all_gates() if gate.family is not Family.ANNOTATION]
-    return Programs(settings.programs_folder(), checks, list(estimators()))
 
 
 class CaptureRun:

@@ -17,7 +17,7 @@ from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.search import SavedSearch, SearchOrigin
 from egodata_assets.core.records.time import HALF_MS_NS
 from egodata_assets.pipeline import staleness
-from egodata_assets.pipeline.run import user_programs
+from egodata_assets.pipeline.installed import user_programs
 
 FOLDER = "decisions/searches"
 KEY = "search"

@@ -23,6 +23,7 @@ from egodata_assets.core.records.state import CaptureState, Episode, LabelSummar
 from egodata_assets.core.records.timeline import Layout
 from egodata_assets.gates import dataset_advice, timing
 from egodata_assets.pipeline import versions
+from egodata_assets.pipeline.declaring import uses_of
 from egodata_assets.stages.annotations import annotations
 from egodata_assets.stages.clips import clips
 from egodata_assets.stages.context import Capture
@@ -45,7 +46,7 @@ def build_state(capture: Capture, own_program: Program | None) -> CaptureState:
     checks, released = _all_checks(capture), chosen.episodes if chosen else ()
     if is_imported := dataset_advice.is_imported(upload, take):
         checks = [dataset_advice.with_dataset_advice(check, capture.id) for check in checks]
-    uses = versions.uses_of(capture)
+    uses = uses_of(capture)
     return CaptureState(
         id=capture.id,
         revision=upload.number,

@@ -5,9 +5,8 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.release import Pointer, Purpose
-from egodata_assets.release import changes, recall, versions
+from egodata_assets.release import recall, versions
 from egodata_assets.release.errors import ReleaseBlockedError
-from egodata_assets.release.late_redactions import newly_redacted_captures
 from egodata_assets.release.versions import LATEST, Release, ReleaseName
 
 
@@ -71,6 +70,8 @@ def advance_on_approval(lake: Lake, release: Release, by: str) -> None:
 
     Nothing moves if `latest` has named this version before, or now names a higher one.
     """
+    from egodata_assets.release import changes
+
     name, pointers = release.name, history(lake, release.name.program)
     if release.record.result.plan.purpose is not Purpose.MAIN or any(
         pointer.version == name.version for pointer in pointers
@@ -86,6 +87,8 @@ def advance_on_approval(lake: Lake, release: Release, by: str) -> None:
 
 def _check_usable(lake: Lake, programs: Programs, name: ReleaseName) -> None:
     """Check that a version may be `latest`. The error's message starts with a verb, to follow the version's name."""
+    from egodata_assets.release.late_redactions import newly_redacted_captures
+
     release = versions.load(lake, name)
     if release.state != "approved":
         raise ReleaseBlockedError(f"is {release.state}" if release.approval else f"is not approved ({release.state})")

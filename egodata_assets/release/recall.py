@@ -17,7 +17,7 @@ from egodata_assets.core.records.release import PinnedCapture, Recall
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.pipeline import derivatives
-from egodata_assets.release import versions, withdrawals
+from egodata_assets.release import versions
 from egodata_assets.release.versions import Release, ReleaseName
 
 AUTOMATIC = EGODATA
@@ -82,6 +82,8 @@ def has_labels(lake: Lake, capture: PinnedCapture) -> bool:
 
 def enforce(lake: Lake, programs: Programs) -> Affected:
     """Recall each approved release that has lost a right. Return every affected release, approved or not."""
+    from egodata_assets.release import withdrawals
+
     withdrawals.propagate_restrictions(lake)
     releases = affected(lake, programs)
     for name, (release, lost) in releases.items():

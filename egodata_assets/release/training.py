@@ -11,12 +11,10 @@ from pathlib import Path
 
 import polars as pl
 
-from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.release import Contents, MaskedSteps, Split
-from egodata_assets.core.records.timeline import Layout
-from egodata_assets.release.exports.lerobot import EPISODES_PATH, SCALAR_PROBLEM, scalar_feature
+from egodata_assets.core.records.timeline import ACTION, STATE, Layout
 
 TRAINER, TRAIN_FOLDER = "lerobot-train", "lerobot/train"
 NEEDS_EXTRA = "LeRobot's trainer is not installed. Install egodata with its extra `train`."
@@ -66,6 +64,8 @@ def training_in_folder(contents: Contents) -> Training:
 
 def layout_obstacle(layout: Layout) -> str | None:
     """Return why LeRobot's ACT cannot be trained on a layout, or None if it can."""
+    from egodata_assets.release.exports.lerobot import SCALAR_PROBLEM, scalar_feature
+
     if ACTION not in layout.features:
         return "This release has no `action` for a policy to learn."
     if not layout.cameras:
@@ -85,6 +85,8 @@ def input_features(layout: Layout, cameras: Sequence[str]) -> str:
 
 def count_masked_steps(release: Path, layout: Layout) -> MaskedSteps:
     """Count what a trainer that reads no masks would learn from in train, though it is not valid."""
+    from egodata_assets.release.exports.lerobot import EPISODES_PATH
+
     table = release / TRAIN_FOLDER / EPISODES_PATH
     if layout_obstacle(layout) or not table.exists():
         return MaskedSteps()

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from egodata_assets.capture.ingest import custody, inbox
+from egodata_assets.capture.ingest import custody, listing
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
@@ -231,6 +231,10 @@ class Funnel:
             if capture not in judged:
                 stop = {"reached": Stage.UPLOADED.number, "reason": "awaits a run"}
                 yield {"capture": capture, "program": keys["program"], **_group_keys(keys), **one_episode, **stop}
+        if listing.is_known_empty(self.lake):
+            return
+        from egodata_assets.capture.ingest import inbox
+
         for name, keys in inbox.incomplete(self.lake).items():
             stop = {"reached": Stage.RECORDED.number, "reason": "upload not finished"}
             yield {

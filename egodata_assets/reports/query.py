@@ -6,13 +6,11 @@ from collections.abc import Callable
 
 import polars as pl
 
-from egodata_assets.analyzers.registry import estimators
 from egodata_assets.core.errors import UsageError, nearest
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.records.time import NS_PER_S
-from egodata_assets.pipeline.run import user_programs
+from egodata_assets.pipeline.installed import user_programs
 from egodata_assets.release import latest
-from egodata_assets.reports.analyzer_tables import analyzer_table
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.funnel_stages import Stage
 from egodata_assets.reports.hands import episode_shares
@@ -157,13 +155,16 @@ def _trials(funnel: Funnel) -> pl.DataFrame:
 _BUILT_IN: dict[str, Callable[[Funnel], pl.DataFrame]] = {
     make.__name__.lstrip("_"): make
     for make in (_captures, _episodes, _dropped, _funnel, _hands, _releases, _released, _trials)
-}
+} | {"scores": scores_for_sql}
 
 
 def tables() -> dict[str, Callable[[Funnel], pl.DataFrame]]:
     """Return how to make each table, by its name. Each installed analyzer adds one."""
+    from egodata_assets.analyzers.registry import estimators
+    from egodata_assets.reports.analyzer_tables import analyzer_table
+
     analyzers = {f"analyzer_{name}": analyzer_table(analyzer) for name, analyzer in estimators().items()}
-    return _BUILT_IN | {"scores": scores_for_sql} | analyzers
+    return _BUILT_IN | analyzers
 
 
 def columns(funnel: Funnel) -> dict[str, list[str]]:
@@ -192,7 +193,8 @@ def sql(statement: str, lake: str | None = None) -> pl.DataFrame:
         raise UsageError('Queries are read-only. Write one SELECT, as in "SELECT id, disposition FROM captures".')
     with open_lake(lake) as opened:
         funnel = Funnel(opened, user_programs())
-        named = {name: make(funnel) for name, make in tables().items() if name in words}
+        offered = tables() if any(word.startswith("analyzer_") for word in words) else _BUILT_IN
+        named = {name: make(funnel) for name, make in offered.items() if name in words}
     try:
         return pl.SQLContext(named).execute(statement, eager=True)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:

@@ -11,20 +11,22 @@ from egodata_assets.capture.annotations.agreement import TEXT, Agreement
 from egodata_assets.capture.annotations.history import LabelHistory, guidelines_of, migrate_labels
 from egodata_assets.capture.annotations.reviews import LabelReviews, ids_of, in_force, is_same_person
 from egodata_assets.capture.annotations.steps import is_estimated_step, reasons_to_wait
+from egodata_assets.capture.annotations.stored import ANNOTATIONS as ANNOTATIONS
+from egodata_assets.capture.annotations.stored import Annotations as Annotations
+from egodata_assets.capture.annotations.stored import Camera as Camera
+from egodata_assets.capture.annotations.stored import annotations_of as annotations_of
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.capture.timeline.clocks import Timeline
 from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
-from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.models.builtin import NARRATION
 from egodata_assets.core.models.registry import local_model_digest
-from egodata_assets.core.records.base import Origin, Record, digest_of
+from egodata_assets.core.records.base import Origin, digest_of
 from egodata_assets.core.records.guidelines import Guideline, migration_of
 from egodata_assets.core.records.labels import (
     ATTEMPT,
     MIGRATION,
     SUBTASK,
-    Dispute,
     Label,
     LabelWithStatus,
     Layer,
@@ -32,35 +34,12 @@ from egodata_assets.core.records.labels import (
 )
 from egodata_assets.core.records.privacy import PrivacyDecision
 from egodata_assets.core.records.reviews import Review
-from egodata_assets.core.records.state import CaptureState, LabelSummary
+from egodata_assets.core.records.state import LabelSummary
 from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import View
 
 VERSION = 1
-ANNOTATIONS = "annotations"
 _PREFERENCE = ("accepted", "unreviewed", "needs_review", "proposed", "rejected")  # which of two matching labels is kept
-
-
-class Camera(Record):
-    """An exported camera, and how it is framed."""
-
-    key: str  # in an export
-    framing: Framing
-
-
-class Annotations(Record):
-    """A capture's labels with their statuses, its open disputes and its reviews."""
-
-    labels: tuple[LabelWithStatus, ...] = ()
-    disputes: tuple[Dispute, ...] = ()  # that nobody has settled
-    reviews: tuple[Review, ...] = ()  # in force
-    cameras: dict[str, Camera] = {}  # by stream
-
-
-def annotations_of(lake: Lake, state: CaptureState) -> Annotations:
-    """Load the annotations that a state refers to, or return empty ones."""
-    location = state.records.get(ANNOTATIONS)
-    return lake.pinned(location, Annotations).result if location else Annotations()
 
 
 @dataclass(frozen=True)

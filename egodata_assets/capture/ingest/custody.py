@@ -15,8 +15,6 @@ from egodata_assets.core.records.base import Checksum, digest_of, slug
 from egodata_assets.core.records.custody import Amendment, DatasetPart, Doubt, IdentityClaim, Revision
 from egodata_assets.core.records.manifest import Manifest
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.sources.readers import reader_for, reader_named, sidecar_reader
-from egodata_assets.sources.readers.layouts import recordings_in
 
 _MIN_REVEALING_LENGTH = 4  # characters
 _TABLE_SUFFIXES = (".jsonl", ".parquet")
@@ -96,6 +94,8 @@ def files_at[T](path: str, files: Mapping[str, T]) -> dict[str, T]:
 
 def recordings_among(names: Iterable[str], manifests: Iterable[str], stated: ResolvedManifest) -> list[str]:
     """Return the files to read: those that the manifest lists, or else those that a reader recognises."""
+    from egodata_assets.sources.readers.layouts import recordings_in
+
     others = sorted(set(names) - set(manifests))
     if stated.manifest.streams:
         listed = set(stated.manifest.listed_paths)
@@ -111,6 +111,8 @@ def default_program(
     names: Iterable[str], manifests: Iterable[str], stated: ResolvedManifest, part: DatasetPart | None
 ) -> str:
     """Return the program that suits the files' readers, or `ego` if none asks for another."""
+    from egodata_assets.sources.readers import reader_for, reader_named, sidecar_reader
+
     if part:
         return reader_named(part.reader).program
     paths = recordings_among(names, manifests, stated)

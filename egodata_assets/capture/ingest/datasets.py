@@ -5,14 +5,16 @@ import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
 from egodata_assets.capture.ingest.licenses import strictest
 from egodata_assets.core import documents
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.hub.address import PREFIX
 from egodata_assets.core.records.custody import DatasetPart
-from egodata_assets.sources.readers import mps_folder, reader_for, readers, ros
-from egodata_assets.sources.readers.base import Reader
+
+if TYPE_CHECKING:
+    from egodata_assets.sources.readers.base import Reader
 
 DATASET, LICENSE, COMMIT = "dataset", "dataset_license", "dataset_commit"  # manifest keys
 _HUB_SNAPSHOT = re.compile(r"/datasets--([^/]+?)--([^/]+)/snapshots/[^/]+$")
@@ -30,8 +32,10 @@ _TITLES = {
 }
 
 
-def dataset_reader(part: DatasetPart | None, files: Collection[str]) -> Reader | None:
+def dataset_reader(part: DatasetPart | None, files: Collection[str]) -> "Reader | None":
     """Return the reader of an upload that is an episode of a robot dataset, or None for any other recording."""
+    from egodata_assets.sources.readers import mps_folder, reader_for, readers, ros
+
     used = [r for r in readers() if r.name == part.reader] if part else filter(None, map(reader_for, files))
     return next((r for r in used if r.list_parts and r not in (mps_folder.READER, *ros.READERS)), None)
 

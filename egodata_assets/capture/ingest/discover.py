@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from egodata_assets.capture.ingest import datasets as source_datasets
 from egodata_assets.capture.ingest.archives import ZipSource, is_archive
+from egodata_assets.capture.ingest.manifests import CAPTURE_MANIFESTS as CAPTURE_MANIFESTS
 from egodata_assets.core import settings
 from egodata_assets.core.documents import encoding_of, parse
 from egodata_assets.core.errors import BadDataError, EgodataError, counted, some_of
@@ -27,7 +28,6 @@ from egodata_assets.sources.readers.isolation import list_in_subprocess
 from egodata_assets.sources.readers.layouts import mps_takes_in, recordings_in
 from egodata_assets.sources.readers.lerobot_listing import list_episodes
 
-CAPTURE_MANIFESTS = ("capture.yaml", "capture.yml", "capture.json")
 _CLUTTER_NAMES = ("thumbs.db", "desktop.ini")
 _CLUTTER_SUFFIXES = (".thm", ".lrv")
 _LAKE_FOLDERS = ("raw", "working", "approved", "export", "decisions", "state", "catalog", "tmp", "format.json")

@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
+from pathlib import Path
 
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.records.base import Record
@@ -76,3 +77,8 @@ class InboxListing:
         ):
             for entry in (stored for stored in self.lake.store.list(KNOWN) if stored.key < key):
                 self.lake.store.delete(entry.key)
+
+
+def is_known_empty(lake: Lake) -> bool:
+    """Return whether a local inbox is empty. Scanning one needs every reader, and this costs less than their import."""
+    return lake.is_local and not any(Path(lake.store.url("inbox")).glob("*"))

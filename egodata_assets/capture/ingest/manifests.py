@@ -9,7 +9,6 @@ from typing import Any
 from pydantic import JsonValue, ValidationError
 
 from egodata_assets.capture.ingest.consent import refusals_in, refused_in
-from egodata_assets.capture.ingest.discover import CAPTURE_MANIFESTS
 from egodata_assets.core import documents
 from egodata_assets.core.documents import Document
 from egodata_assets.core.errors import BadDataError
@@ -17,7 +16,8 @@ from egodata_assets.core.records.base import is_name
 from egodata_assets.core.records.custody import Amendment
 from egodata_assets.core.records.manifest import Manifest, manifest_key, suggest_key
 from egodata_assets.core.records.rights import Right
-from egodata_assets.sources.readers import game_session
+
+CAPTURE_MANIFESTS = ("capture.yaml", "capture.yml", "capture.json")
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def parse_manifests(files: Mapping[str, bytes]) -> UploadedManifest:
     for name in sessions[:1] + capture_files[:1]:
         try:
             document = documents.parse(name, files[name])
-            parsed.append(game_session.as_manifest(document) if name in sessions else _with_stored_keys(document))
+            parsed.append(_session_as_manifest(document) if name in sessions else _with_stored_keys(document))
             values = _merged(values, parsed[-1].values)
         except BadDataError as error:
             faults.append(str(error))
@@ -160,3 +160,9 @@ def _validated(values: dict[str, Any], parsed: list[Document], faults: list[str]
         faults += [f"{place(fault['loc'])}: {documents.explain(Manifest, fault)}" for fault in error.errors()]
         invalid = {fault["loc"][0] for fault in error.errors()}
         return Manifest.model_validate({key: value for key, value in values.items() if key not in invalid})
+
+
+def _session_as_manifest(document: documents.Document) -> documents.Document:
+    from egodata_assets.sources.readers import game_session
+
+    return game_session.as_manifest(document)

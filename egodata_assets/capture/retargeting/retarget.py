@@ -31,13 +31,13 @@ from egodata_assets.core.records.base import Origin, digest_of
 from egodata_assets.core.records.embodiment import Flag, Retargeting
 from egodata_assets.core.records.hands import Hands
 from egodata_assets.core.records.streams import ActionMeaning
-from egodata_assets.core.records.timeline import Feature, View
+from egodata_assets.core.records.timeline import RETARGETING as RETARGETING
+from egodata_assets.core.records.timeline import STEPS_TABLE, Feature, View
 from egodata_assets.core.robots.actions import as_rows, to_relative
 from egodata_assets.core.robots.model import GRIPPER, Robot, load_robot
 
 VERSION = 2
-RETARGETING = "retargeting"
-STEPS = "steps.parquet"
+STEPS = STEPS_TABLE
 REPLAY = "replay.npz"  # for replays: every step's values and target, masked or not, and the hand
 MOTION, FLAGS, RESIDUAL = (f"{RETARGETING}.{name}" for name in ("motion", "flags", "residual"))
 KEYS = (ACTION, STATE, MOTION, FLAGS, RESIDUAL)

@@ -23,12 +23,13 @@ from egodata_assets.core.records.base import Origin, digest_of, slug
 from egodata_assets.core.records.manifest import Manifest, StreamSource, TimeColumn, fits
 from egodata_assets.core.records.state import CaptureState, StreamSummary
 from egodata_assets.core.records.streams import FaultKind, Stream, Unread
+from egodata_assets.core.records.timeline import ACTION as ACTION
+from egodata_assets.core.records.timeline import STATE as STATE
 from egodata_assets.sources.readers import game_session
 from egodata_assets.sources.readers.rows import column_name
 from egodata_assets.sources.readers.sensor_tables import NS_PER_UNIT
 from egodata_assets.sync.clock import runs_in
 
-ACTION, STATE = "action", "observation.state"
 ESTIMATES = "estimates"  # the kind of a stream that an analyzer made
 MAIN_NAMES = ("head", game_session.VIDEO)
 _SMALL_ROWS, _SMALL_BYTES = 10_000, 250_000

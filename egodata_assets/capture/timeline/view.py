@@ -34,12 +34,12 @@ from egodata_assets.core.programs.export import FEEDBACK_KEYS, DepthMap, Feature
 from egodata_assets.core.records.base import Origin, digest_of
 from egodata_assets.core.records.calibration import ExportedCamera
 from egodata_assets.core.records.streams import ActionMeaning
-from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Feature, View
+from egodata_assets.core.records.timeline import EVERY_TICK, STEPS_TABLE, TICK_PRESENT, Feature, View
 from egodata_assets.sources.readers import id_maps
 from egodata_assets.sources.readers.game_session import ACTIONS, SPARSE_LOGS
 
 VERSION = 9
-TABLE = "steps.parquet"
+TABLE = STEPS_TABLE
 MOMENT, TICK = "moment_ns", "tick"
 _GAME_KEYS = {"tick", "command", "cutscene", "duration_ticks", "agent", "focal_px"}
 _STATED_KEYS = {"rotation", "hindsight", "calibration", "calibrations"}

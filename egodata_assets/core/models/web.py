@@ -6,7 +6,7 @@ import time
 import uuid
 from pathlib import Path
 
-from egodata_assets.core import progress
+from egodata_assets.core import progress, settings
 from egodata_assets.core.models.hub import DownloadError
 
 _TIMEOUT_S = 10
@@ -17,7 +17,7 @@ _timed_out_at: dict[str, float] = {}  # by URL
 
 def cache_folder() -> Path:
     """Return the folder that keeps downloads for all of this user's lakes."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "egodata" / "models"
+    return settings.cache_folder() / "models"
 
 
 def download(url: str, sha256: str, size_bytes: int, path: Path, timeout_s: float | None = None) -> None:

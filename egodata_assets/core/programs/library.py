@@ -6,14 +6,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from egodata_assets.core import documents
 from egodata_assets.core.errors import BadDataError, EgodataError, nearest
 from egodata_assets.core.programs.columns import heading_key, with_columns
-from egodata_assets.core.programs.editing import Settings, with_settings
 from egodata_assets.core.programs.spec import Program, StreamRequest
 from egodata_assets.core.robots.library import find_embodiment
+
+if TYPE_CHECKING:
+    from egodata_assets.core.programs.editing import Settings
 
 BUILT_IN = Path(__file__).with_name("builtin")
 
@@ -100,11 +102,13 @@ class Programs:
         self._loaded.clear()
         return draft.replace(target)
 
-    def save_settings(self, name: str, settings: Settings, base: str) -> Path:
+    def save_settings(self, name: str, settings: "Settings", base: str) -> Path:
         """Set keys in the user's file of a program, and return its path. A new program extends `base`.
 
         The file stays as it was unless the result is valid and differs in nothing else.
         """
+        from egodata_assets.core.programs.editing import with_settings
+
         source, target = self.files().get(name), self.folder / f"{name}.yaml"
         text = f"extends: {name if source else base}\n"
         if source and source.parent != BUILT_IN:

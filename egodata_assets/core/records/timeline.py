@@ -12,6 +12,9 @@ from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.sync import ClockStep
 from egodata_assets.core.records.time import Grid, Interval, Rate
 
+ACTION, STATE = "action", "observation.state"
+STEPS_TABLE = "steps.parquet"  # of a view, and of a retargeting
+FINGERPRINTS, RETARGETING = "prints", "retargeting"  # the names of two records of a state
 EVERY_TICK, TICK_PRESENT = "ticks.action", "ticks.present"
 NO_ID = 2**16 - 1  # a pixel of segmentation that is unknown, hidden or outside the picture
 type Codec = Literal["h264", "av1"]

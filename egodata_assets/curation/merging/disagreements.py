@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy  # its parts load when they are first used
 
 from egodata_assets.core.arrays import Flags, Levels
 from egodata_assets.core.errors import some_of
@@ -169,7 +169,7 @@ class Comparison:
     def orders(self) -> Iterator[Disagreement]:
         """Yield the joints that each match another of the reference's, and not their own."""
         costs = np.minimum(self._ours.distances(self._theirs) / self._ours.widths(self.reference.kinds)[:, None], 2)
-        columns = linear_sum_assignment(costs - 0.15 * np.eye(len(costs)))[1].tolist()
+        columns = scipy.optimize.linear_sum_assignment(costs - 0.15 * np.eye(len(costs)))[1].tolist()
         after, is_unnamed = costs[range(len(costs)), columns], names.is_unnamed(self.reference.names)
         rest, limit = np.median(after), _ALIKE if is_unnamed or self.is_careful else 0.25
         starts, moved_starts = (self._start_gaps(self._theirs.of(order)) for order in (range(len(costs)), columns))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy  # its parts load when they are first used
 
 from egodata_assets.core.arrays import Levels
 from egodata_assets.curation.merging import names
@@ -39,7 +39,7 @@ def order_of(reference: Joints, source: Joints) -> Order:
         return Order(columns, evidence)
     fixed = [] if is_only_counted else list(named)
     costs = _costs(reference, source.reordered(columns), fixed)
-    best, moved = linear_sum_assignment(costs - 0.03 * np.eye(count))[1].tolist(), list(range(count))
+    best, moved = scipy.optimize.linear_sum_assignment(costs - 0.03 * np.eye(count))[1].tolist(), list(range(count))
     for cycle in cycles_of(best):
         before, after = costs[cycle, cycle].mean(), costs[cycle, [best[joint] for joint in cycle]].mean()
         if after < 0.5 * before and before - after > (0.2 if reference.is_moving[cycle].any() else 0.8):
@@ -72,7 +72,9 @@ def _costs(reference: Joints, source: Joints, fixed: list[int]) -> Levels:
     costs = np.empty_like(by_unit[0])
     for kind in set(reference.kinds):
         rows = [other == kind for other in reference.kinds]
-        costs[rows] = min((table[rows] for table in by_unit), key=lambda part: part[linear_sum_assignment(part)].sum())
+        costs[rows] = min(
+            (table[rows] for table in by_unit), key=lambda part: part[scipy.optimize.linear_sum_assignment(part)].sum()
+        )
     costs[fixed, :] = costs[:, fixed] = _FORBIDDEN
     costs[fixed, fixed] = 0
     return costs

@@ -2,14 +2,17 @@
 
 import shlex
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from egodata_assets.capture.timeline.sync.video_lag import MeasuredLag
 from egodata_assets.core.arrays import runs_of
 from egodata_assets.core.records.lags import STATED_LAG, VideoLag, stated_lags, stated_text
 from egodata_assets.core.records.time import Interval, to_ns
-from egodata_assets.sync.lag import Lag
+
+if TYPE_CHECKING:
+    from egodata_assets.capture.timeline.sync.video_lag import MeasuredLag
+    from egodata_assets.sync.lag import Lag
 
 SIGMAS = 3  # standard errors
 _SPARE_S = 1.5  # by which the moment of a change may be off
@@ -23,7 +26,7 @@ def is_within(lag_s: float | None, sigma_s: float | None, limit_s: float) -> boo
     return False if abs(lag_s) - SIGMAS * sigma_s > limit_s else abs(lag_s) + sigma_s <= limit_s or None
 
 
-def local_faults(measured: MeasuredLag, start_ns: int, end_ns: int) -> list[tuple[Interval, Lag]]:
+def local_faults(measured: "MeasuredLag", start_ns: int, end_ns: int) -> list[tuple[Interval, "Lag"]]:
     """Return the stretches of a take whose lag is past the limit, or none if it has one lag throughout.
 
     Each reaches a little into the good windows beside it, or else to the take's end.

@@ -1,0 +1,41 @@
+"""The commands that only read start without the code that judges, and still see that it has changed."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import egodata_assets
+from egodata_assets_tests import factories as make
+
+HEAVY = {"av", "cv2", "h5py", "pyarrow", "PIL", "google.protobuf", "ruamel.yaml", "dagster", "egodata_assets.stages"}
+RUN = """
+import json, sys
+from egodata_assets.cli.main import main
+assert not any(main(command) for command in json.loads(sys.argv[1]))
+print(*sys.modules, file=sys.stderr)
+"""
+
+
+def test_reading_commands_load_no_decoder_until_the_code_changes(egodata, decode_here, tmp_path):
+    egodata("ingest", make.video(tmp_path / "take.mp4"), "--id", "take", "--allow", "all")
+    package = shutil.copytree(Path(egodata_assets.__file__).parent, tmp_path / "site/egodata_assets")
+
+    def run(*commands):
+        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "PYTHONPATH": str(package.parent)}
+        command = [sys.executable, "-P", "-c", RUN, json.dumps(commands)]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        return done.stdout, HEAVY & {*done.stderr.split()}
+
+    commands = (["status"], ["show", "take"], ["release", "list"], ["query", "SELECT id, stale FROM captures"])
+    from_modules, loaded = run(*commands)
+    assert "egodata_assets.stages" in loaded
+    assert "new version" not in from_modules
+    assert run(*commands) == (from_modules, set())
+
+    stage = package / "stages/streams.py"
+    stage.write_text(stage.read_text().replace("version=", "version=1 + ", 1))
+    assert "after a new version of egodata" in run(["status"])[0]
