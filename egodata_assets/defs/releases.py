@@ -204,14 +204,14 @@ def build_version(
     outcomes[Family.LEAKAGE] = outcome_of(leakage)
     if "exports" in wanted:
         _log_exports(context, lake, versions.load(lake, name).record)
-    if Family.TABLES in wanted:
-        proofs.run_proofs(lake, record := versions.load(lake, name).record, [proofs.TABLES])
-        outcomes[Family.TABLES] = outcome_of(proofs.stored_results(lake, record)[proofs.TABLES].result.checks)
     if wanted & {"loader_proofs", Family.LOADER}:
         release = operations.prove(lake, name, trains=bool(options and options.train_smoke))
         if "loader_proofs" in wanted:
             _log_proofs(context, lake, release)
         outcomes[Family.LOADER] = outcome_of([check for check in release.checks if check.family is Family.LOADER])
+    if Family.TABLES in wanted:  # second, since proving the loaders runs this one beside them
+        proofs.run_proofs(lake, record := versions.load(lake, name).record, [proofs.TABLES])
+        outcomes[Family.TABLES] = outcome_of(proofs.stored_results(lake, record)[proofs.TABLES].result.checks)
     for check in sorted(selection.checks):
         log_check(context, _BUILD_CHECKS[check], partition, outcomes[check])
     return {check: outcomes[check].passed for check in selection.checks}

@@ -7,7 +7,9 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -17,6 +19,7 @@ from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.machine import machine_fault
 from egodata_assets.core.records.release import Contents, Findings
+from egodata_assets.core.subprocesses import most_processes
 
 VERSION = 2
 FINDINGS = "findings.json"
@@ -82,19 +85,28 @@ def run_proofs(lake: Lake, release: Derived[Contents], proof_names: Sequence[str
     A proof that cannot run raises and stores nothing, so the next build tries again.
     """
     remaining = [name for name in proof_names if not lake.store.entry(record_key(release, name))]
-    for label, group in groupby(
-        sorted(remaining, key=_SEPARATE_LABELS.__contains__), lambda name: _SEPARATE_LABELS.get(name, _SHARED_LABEL)
-    ):
-        names = list(group)
-        with lake.new_folder() as scratch, progress.task(label, None):
-            folder = _link_locally(lake, release, scratch / "release")
-            # A fresh cache, or `datasets` could answer from an older file. The Hub is never called.
-            offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(scratch), "HF_DATASETS_CACHE": str(scratch)}
-            try:
-                run_in_subprocess([lake.store.url(), release.location, str(folder), str(scratch), *names], offline)
-            except ProofProcessError as error:
-                failure = EgodataError(f"{label} could not run: {error}. Fix that, then build again.")
-                raise machine_fault(failure) or failure from None
+    ordered = sorted(remaining, key=_SEPARATE_LABELS.__contains__)
+    groups = {label: list(names) for label, names in groupby(ordered, lambda n: _SEPARATE_LABELS.get(n, _SHARED_LABEL))}
+    if not groups:
+        return
+    with lake.new_folder() as scratch, ThreadPoolExecutor(1) as beside:
+        folder = _link_locally(lake, release, scratch / "release")
+        # A fresh cache, or `datasets` could answer from an older file. The Hub is never called.
+        offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(scratch), "HF_DATASETS_CACHE": str(scratch)}
+        arguments = [lake.store.url(), release.location, str(folder), str(scratch)]
+        finish: dict[str, Callable[[], None]] = {
+            label: partial(run_in_subprocess, [*arguments, *names], offline) for label, names in groups.items()
+        }
+        if TABLES in remaining and len(groups) > 1 and most_processes() > 1:  # it is short, and nearly all imports
+            tables = _SEPARATE_LABELS[TABLES]
+            finish[tables] = beside.submit(copy_context().run, finish[tables]).result
+        for label, names in groups.items():
+            with progress.task(label, None):
+                try:
+                    finish[label]()
+                except ProofProcessError as error:
+                    failure = EgodataError(f"{label} could not run: {error}. Fix that, then build again.")
+                    raise machine_fault(failure) or failure from None
             for name in names:
                 step = Step(name, VERSION, {"release": release.folder})
                 lake.commit(record_key(release, name), step, Findings, partial(_collect_output, scratch / name))

@@ -1,5 +1,6 @@
 """Runs proofs in a process of their own. The arguments are LAKE RECORD FOLDER OUTPUT PROOF..."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -39,3 +40,4 @@ if __name__ == "__main__":
         main(sys.argv[1:])
     except EgodataError as error:
         sys.exit(str(error).rstrip("."))
+    gc.freeze()  # or Python walks every object of PyTorch before it exits
