@@ -177,6 +177,7 @@ def _episodes(verdict: CaptureState) -> Description:
         **({"held_because": verdict.reason} if verdict.disposition.holds else {}),
         "dagster/row_count": len(verdict.episodes),
         "episodes": table(rows),
+        "page": page_link(f"captures/{verdict.id}"),
         "review": review_link(verdict.id),
         "left_out": table(episode.model_dump(exclude={"bounds"}) for episode in verdict.left_out),
     }

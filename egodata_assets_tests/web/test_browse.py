@@ -121,6 +121,14 @@ def test_the_catalog_in_memory_follows_the_lake(app, take, platform, lake):
     assert view(app)["total"] == 9
 
 
+def test_a_search_of_pictures_that_are_not_indexed_can_still_be_narrowed(app):
+    answer = view(app, like="kitchen.001", contributor="Mo")
+
+    assert (answer["total"], answer["summary"]["search"]["to_embed"]) == (0, 1)
+    assert counts(answer, "contributor") == {"Mo": 3, "Li": 3, "": 1}
+    assert answer["summary"]["titles"] == {"like": "kitchen.001"}
+
+
 def test_rewording_one_episode_leaves_its_neighbour_with_the_same_task(app, platform):
     edit(app, "reword", {"cards": [["kitchen", "kitchen.001"]]}, task="Dry it", old=["Wipe the table"])
     assert tasks(platform, "kitchen") == ["Wipe the table", "Dry it", "Pour water"]

@@ -89,6 +89,8 @@ class View:
         text, example = self.one("see"), self.one("like")
         if not text and not example:
             return None
+        for capture in self.index.cards.filter(pl.col("episode") == example)["capture"].head(1):
+            self.titles["like"] = f"{capture}.{example.removeprefix(capture).partition('.')[2]}"
         return find_similar(self.lake, self.index, self.filtered, text or None, None if text else example)
 
     @property
@@ -99,7 +101,10 @@ class View:
     def passing(self, but: str = "") -> Mask:
         """Return the cards that pass every filter `but` one, which is what that one's counts are of."""
         masks = [mask for name, mask in self._masks.items() if name != but]
-        return self._all_of([*masks, *([self.similar.mask] if self.similar else [])])
+        # Before anything is indexed, the counts still show, so that a person can narrow what is to be indexed.
+        if (found := self.similar) and not (but and found.to_embed and not len(found.rows)):
+            masks.append(found.mask)
+        return self._all_of(masks)
 
     def rows(self) -> NDArray[np.uint32]:
         """Return the rows of the cards that are shown, in order."""

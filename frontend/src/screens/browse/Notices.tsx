@@ -6,6 +6,8 @@ import { isActive, useJob, useJobs } from "../../lib/jobs";
 import type { Summary } from "./api";
 import type { View } from "./view";
 
+const NEAREST = "These are the nearest episodes, whether or not any fits.";
+
 /** Says when verdicts are out of date, unless a job is already seeing to that. */
 export function LakeNotices() {
   const { data } = useApi<{ stale: number; program_faults: string[] }>("/backlog");
@@ -39,6 +41,7 @@ export function LakeNotices() {
 export function ViewNotices({ view, summary: { scores, search, faults } }: { view: View; summary: Summary }) {
   const score = useJob("/browse/score");
   const embed = useJob<{ view: string }>("/browse/embed");
+  const hasUnsearched = Object.keys(search?.unsearched ?? {}).length > 0;
   const about = [
     scores.missing.length > 0 && `The episodes of ${scores.missing.join(", ")} are not scored yet.`,
     scores.outdated.length > 0 && `The scores of ${scores.outdated.join(", ")} are from before its latest changes.`,
@@ -74,15 +77,13 @@ export function ViewNotices({ view, summary: { scores, search, faults } }: { vie
             </Button>
           }
         >
-          {`The pictures of ${counted(search.to_embed, "capture")} are not indexed yet, so they were not searched. That is done once, on the server${search.has_model ? "" : ", which first downloads a model of 800 MB"}.`}
+          {`The pictures of ${counted(search.to_embed, "capture")} are not indexed yet, so they were not searched. That is done once, on the server${search.has_model ? "" : ", which first downloads a model of 800 MB"}. A filter narrows what is indexed.`}
         </Notice>
       )}
-      {search && !search.to_embed && (
+      {search && !search.to_embed && !hasUnsearched && <p className="muted small">{NEAREST}</p>}
+      {search && !search.to_embed && hasUnsearched && (
         <details className="muted small">
-          <summary>
-            These are the nearest episodes, whether or not any fits.{" "}
-            {Object.keys(search.unsearched).length > 0 && "Some captures were not searched."}
-          </summary>
+          <summary>{NEAREST} Some captures were not searched.</summary>
           {Object.entries(search.unsearched).map(([reason, count]) => (
             <Notice key={reason} tone="neutral">{`${counted(count, "capture")}: ${reason}.`}</Notice>
           ))}

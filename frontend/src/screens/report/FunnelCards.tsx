@@ -100,10 +100,11 @@ function Losses({ losses, scope }: { losses: Loss[]; scope: Params }) {
         of_unknown_length && !hours ? "length unknown" : (of_unknown_length ? "at least " : "") + time(hours);
       const isCheck = CHECKED.includes(stage) && ![...IN_INTAKE, "between episodes"].includes(reason);
       const to = IN_INTAKE.includes(reason) ? "/inbox" : figureLink({ of: "loss", stage, reason, ...scope });
+      const title = reason === "between episodes" ? "Trimmed, or between episodes" : capitalised(reason);
       return (
         <div key={stage + reason}>
           <Link href={to}>
-            {isCheck ? `Held by “${words(reason)}”` : capitalised(reason)}: {episodes ? number(episodes) : length}
+            {isCheck ? `Held by “${words(reason)}”` : title}: {episodes ? number(episodes) : length}
           </Link>
           {episodes > 0 && <span className="muted">, {length}</span>}
         </div>
