@@ -28,7 +28,7 @@ export function StepsDialog({ captures, onClose }: { captures: string[]; onClose
       >
         <textarea
           rows={4}
-          placeholder={"open the cupboard\npour the water"}
+          placeholder={"For example:\nopen the cupboard\npour the water"}
           value={terms}
           onChange={({ target }) => setTerms(target.value)}
         />

@@ -175,9 +175,9 @@ export function labelSection(
       !rows.length && <p className="muted">It has no labels yet.</p>
     ),
     rows,
-    bottom: canLabel && !open.length && (
+    bottom: canLabel && (
       <div className={styles.group}>
-        <p className="muted small">{hint}</p>
+        {!open.length && <p className="muted small">{hint}</p>}
         <ActionButtons actions={proposing} disabled={decisions.isBusy} compact />
       </div>
     ),
