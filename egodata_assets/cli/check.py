@@ -154,3 +154,4 @@ def _print_verdict(report: Report, out: Output) -> None:
         out.say(f"\nPASSED with no fault and {warnings}.", "bold green")
     if any(not episode.is_held for episode in report.episodes):
         out.say(f"To make a training release of what is sound, begin with: egodata ingest {shlex.quote(report.source)}")
+        out.say("If you have the rights to it, add --allow all. Nothing is released without them.")

@@ -151,7 +151,12 @@ def tasks(arguments: Namespace, out: Output) -> int:
             with _processing(out, failed) as process:
                 wordings.apply_rewordings(lake, process, changes, by=by, why=why)
             listed = wordings.list_wordings(lake, chosen)
-        elif arguments.unify or arguments.to is not None:
+        elif arguments.unify and arguments.to is None:
+            out.warn(
+                "Nothing changed: no two wordings differ only in case, spacing or punctuation. "
+                "Join others with --from TEXT --to TEXT."
+            )
+        elif arguments.to is not None:
             out.warn("Nothing changed: no wording needs replacing. Name the ones to replace with --from TEXT.")
     if out.as_json:
         out.json([{"task": item.task, "episodes": len(item.episodes), "group": item.group} for item in listed])

@@ -115,7 +115,7 @@ def _show(proposal: Proposal, out: Output) -> None:
     for dataset in proposal.datasets:
         survey, cameras = dataset.survey, dataset.cameras
         facts = filter(None, (counted(survey.episodes, "episode"), survey.device.get("format"), survey.robot_type))
-        role = "is the layout" if dataset is proposal.datasets[0] else "is mapped onto it"
+        role = "sets the names and units" if dataset is proposal.datasets[0] else "is mapped onto it"
         out.say(f"\n{survey.name} ({', '.join(facts)}) {role}", "bold")
         if not dataset.is_changed:
             out.say("It stays as the program has it.")
@@ -128,7 +128,7 @@ def _show(proposal: Proposal, out: Output) -> None:
             same = next((k for k, other in tables.items() if [r[:3] for r in other] == [r[:3] for r in rows]), None)
             tables[f"{same} and {key}" if same else key] = tables.pop(same) if same else rows
         for keys, rows in tables.items():
-            out.table(("column", "becomes", "by", "range then", "evidence"), rows, keys)
+            out.table(("column", "becomes", "conversion", "new range", "evidence"), rows, keys)
         for key in dataset.entry.without:
             out.say(f"{key} is left out: {dataset.vectors.without.get(key, 'as the program has it')}.")
     out.say()

@@ -18,6 +18,7 @@ from egodata_assets.pipeline import selection
 from egodata_assets.release.versions import Release
 
 _LONGEST_S = 10**9
+_DECISIONS = {"waive": "waiver", "hide": "box", "dismiss": "dismissal", "mute": "mute", "cut": "cut"}
 
 
 def queue(arguments: Namespace, out: Output) -> int:
@@ -64,6 +65,8 @@ def decide(arguments: Namespace, out: Output) -> int:
         if action in ("hide", "mute", "cut") or arguments.verdict == "fail":
             for release in privacy.releases_showing(lake, capture):
                 _warn_of(release, capture, out)
+        if not out.as_json:
+            out.say(f"Recorded {by}'s {_DECISIONS.get(action) or arguments.verdict} for {capture}.")
         report_captures(lake, [capture], out, launch.failed)
     return 1 if launch.failed else 0
 

@@ -169,7 +169,7 @@ def print_captures(
     reports: Sequence[Mapping[str, Any]], out: Output, counts: Counter[str] | None = None, *, says_ready: bool = True
 ) -> None:
     """Print a row for each capture, and a tally. `counts` has the verdicts of all, where these are only some."""
-    rows = (
+    rows = [
         (
             report["id"],
             report["program"],
@@ -180,8 +180,10 @@ def print_captures(
             _obstacle(report),
         )
         for report in reports
-    )
-    out.table(("capture", "program", "verdict", "episodes", "eligible", "privacy", "what to do"), rows)
+    ]
+    headings = ("capture", "program", "verdict", "episodes", "eligible", "privacy", "what to do")
+    shown = slice(None if any(row[-1] for row in rows) else -1)
+    out.table(headings[shown], [row[shown] for row in rows])
     if not reports:
         return
     counts = counts or Counter(report["disposition"] for report in reports)

@@ -21,7 +21,7 @@ from egodata_assets.review.requests import RequestLog
 
 
 def review(arguments: Namespace, out: Output) -> int:
-    """Serve the review page, list its queue, or send episodes to it."""
+    """Serve the web app, list its review queue, or send episodes to it."""
     if arguments.request is not None:
         return _request(arguments, out)
     if not arguments.list and not arguments.json:

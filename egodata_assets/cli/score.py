@@ -98,6 +98,7 @@ def _print(ranking: scores.Ranking, shows_all: bool, out: Output) -> None:
     if not scored.is_empty():
         worst = scored.row(0, named=True)
         out.say("A score runs from 0 to 1. It is an estimate and no verdict, so watch an episode before you drop it.")
-        out.say(f"\nWatch one:       egodata view {worst['episode']}")
+        out.say("\nWatch them:      egodata review, and open Browse")
+        out.say(f"Or in Rerun:     egodata view {worst['episode']}")
         out.say(f"Leave it out:    egodata drop {worst['episode']} --why TEXT")
         out.say(f"Keep the best:   egodata release build {shlex.quote(worst['program'])} VERSION --keep 0.7")

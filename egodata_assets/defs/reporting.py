@@ -120,7 +120,7 @@ def page_link(path: str) -> dg.MetadataValue[Any]:
 
 
 def review_link(capture: str) -> dg.MetadataValue[Any]:
-    """Return a link to a capture on the review page."""
+    """Return a link to a capture in the web app's Review."""
     return dg.MetadataValue.url(f"{settings.review_url()}#{capture}")
 
 

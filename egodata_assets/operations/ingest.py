@@ -182,6 +182,16 @@ class Ingestion:
             self.reporter.warn(f"Unmatched row: {sheet.describe_unmatched(row)}")
         for source in matches.without_row:
             self.reporter.warn(f"Unmatched file: {source} has no row in {rows.name}, and is ingested without one.")
+        if without_rights := [
+            Path(source).name
+            for source, row in matches.overrides.items()
+            if "consent" in row.values
+            and not (row.rights or row.doubts or overrides.rights or stated[source].manifest.rights)
+        ]:
+            self.reporter.warn(
+                f"{rows.name} gives a consent and no rights for {some_of(without_rights, 3)}, so it grants nothing. "
+                'Add a column `rights` with what each form allows, such as "record,retain,deliver", and ingest again.'
+            )
         advice = "If that capture is in the lake, give the sheet to `egodata amend --metadata`."
         faults = [f"{sheet.UNUSED_NO}{sheet.describe_unmatched(row)} {advice}" for row in unused_refusals]
         faults += matches.held()

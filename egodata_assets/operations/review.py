@@ -1,4 +1,4 @@
-"""Records what a reviewer decides on the review page, if the capture's rights let them see it."""
+"""Records what a reviewer decides in the web app, if the capture's rights let them see it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace

@@ -364,3 +364,11 @@ def test_a_stored_list_of_rights_beats_what_was_allowed_beside_it(platform, lake
     (arrival,) = discover.find(str(make.video(tmp_path / "a.mp4", 3)), lake.store.url()).arrivals
     capture = receive(lake, arrival, Overrides({"rights": ["record"]}, dict.fromkeys(Right, True)), "tester").id
     assert platform.judge(capture).eligibility.held == ("record",)
+
+
+def test_a_consent_with_no_rights_is_said_to_grant_nothing(egodata, archive, sheet):
+    rows = sheet("file,consent,rights\nbare.mp4,yes,\nlisted.mp4,yes,all\nrefused.mp4,no,\n")
+
+    result = egodata("ingest", archive("bare.mp4", "listed.mp4", "refused.mp4"), "--metadata", rows)
+
+    assert "gives a consent and no rights for bare.mp4, so it grants nothing" in " ".join(result.err.split())
