@@ -13,7 +13,7 @@ CHECKERS := .tools/checkers/ready
 NODE_MODULES := frontend/node_modules/.package-lock.json
 BYTECODE = --compile-bytecode
 
-.PHONY: all-models install demo test test-all lint lock frontend lint-frontend docs site models servers compiled bench checkers browsing chaos faults joints scale scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names spoiling search
+.PHONY: all-models install demo test test-all lint lock frontend lint-frontend docs site models servers compiled bench checkers browsing chaos faults joints scale ticks scaling scoring sync lag redaction merging copies wrists feedback payoff hands steps step-names spoiling search
 
 install: $(INSTALLED)
 
@@ -77,7 +77,7 @@ $(METAWORLD): | $(INSTALLED)
 faults: compiled
 	$(if $(filter 0,$(shell id -u)),setpriv --bounding-set -sys_nice --inh-caps -sys_nice) $(BIN)/python -m benchmarks.$@ $(ARGS)
 
-browsing chaos joints scale scaling scoring sync lag redaction merging copies wrists feedback steps: compiled
+browsing chaos joints scale ticks scaling scoring sync lag redaction merging copies wrists feedback steps: compiled
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
 hands: compiled $(MEDIAPIPE)

@@ -22,7 +22,7 @@ from egodata_assets.core import settings
 from egodata_assets.core.runtime import collect_garbage_less_often
 
 FIGURES, _IMPORTED_S = {}, time.time()
-_REQUESTS = {"read": "GET", "chunks": "GET", "entry": "GET", "list": "LIST", "folders": "LIST"}
+_REQUESTS = {"read": "GET", "chunks": "GET", "entry": "GET", "list": "LIST", "page": "LIST", "folders": "LIST"}
 _REQUESTS |= {"create_from": "PUT", "create_folder": "PUT", "delete": "DELETE"}
 _LAST = "the-last-one"
 _PAGE = 1000  # keys that S3 lists at once
@@ -39,7 +39,8 @@ def requests():
     def counting(name):
         def method(*arguments, **options):
             result = originals[name](*arguments, **options)
-            counts[kinds[name]] += max(1, -(-len(result) // _PAGE)) if kinds[name] == "LIST" else 1
+            listed = result.entries if name == "page" else result
+            counts[kinds[name]] += max(1, -(-len(listed) // _PAGE)) if kinds[name] == "LIST" else 1
             return result
 
         return method
@@ -144,13 +145,20 @@ def _tick():
     cursor = Notification(snapshot=2, until_s=time.time()).model_dump_json()
     with dagster() as (instance, _), socket.create_server(("127.0.0.1", 0)) as webhook:
         os.environ["EGODATA_WEBHOOK_URL"] = f"http://127.0.0.1:{webhook.getsockname()[1]}"
-        context = dg.build_sensor_context(instance=instance, cursor=cursor, resources={"lake": LakeResource()})
+        contexts = {
+            sensor: dg.build_sensor_context(
+                instance=instance,
+                cursor=cursor if sensor.name == "webhook_sensor" else None,
+                resources={"lake": LakeResource()},
+            )
+            for sensor in defs.sensors
+        }
         with measured():
-            results = {sensor.name: sensor(context) for sensor in defs.sensors}
+            results = {sensor.name: sensor(context) for sensor, context in contexts.items()}
     del results["release_sensor"]  # which asks for a run if an earlier step approved a version
     said = [getattr(result, "skip_reason", result).skip_message for result in results.values()]
-    assert said == [
-        "Nothing new is in the inbox.",
+    assert said[0].startswith(("Nothing new is in the inbox.", "Nothing is ready in this part")), said
+    assert said[1:] == [
         "No capture waits for a run.",
         "The catalog is up to date, or is being updated.",
         "No news.",
@@ -263,15 +271,10 @@ def status_as_json(size):
 
 def idle_night(size):
     """The schedules `nightly_retention` and `nightly`."""
-    import dagster as dg
-
-    from egodata_assets.defs.automation import nightly
-    from egodata_assets.defs.resources import LakeResource
-
-    with dagster() as (instance, run), measured():
+    with dagster() as (_, run), measured():
         assert run("enforce_retention").success
-        said = nightly(dg.build_schedule_context(instance, resources={"lake": LakeResource()}))
-    assert said.skip_message == "Everything is up to date."
+        assert run("queue_stale_captures").success
+    assert not any(Path(settings.lake_location()).glob("state/_unreported/*/*"))
 
 
 def idle_run(size):

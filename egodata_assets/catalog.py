@@ -96,6 +96,7 @@ SCHEMA = pl.Schema(
     }
 )
 ALL = tuple(SCHEMA)
+MOST_READ_BRIEFLY = 100
 _MOST_SPLICED = 100
 _STATES_PER_BATCH = 2000  # bounds memory
 
@@ -124,6 +125,18 @@ def read(lake: Lake, columns: Sequence[str] = ALL) -> pl.DataFrame:
     return _with_changes(lake, _latest_snapshot(lake, columns)[1], list(changed), columns)
 
 
+def read_briefly(lake: Lake, columns: Sequence[str]) -> pl.DataFrame | None:
+    """Return the catalog for a sensor, which cannot wait for many states to be read.
+
+    If many captures have changed, this is the last snapshot as it stands. It is None if a large lake has no snapshot.
+    """
+    changed, more = lake.markers_after("changed", "", MOST_READ_BRIEFLY)
+    last = _latest_snapshot(lake, columns)[1]
+    if last is None:
+        return None if lake.store.page("raw/captures", "", MOST_READ_BRIEFLY).last else read(lake, columns)
+    return last if more else _with_changes(lake, last, list(changed), columns)
+
+
 def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
     """Write the changes into a new snapshot, and return its number and table.
 
@@ -137,9 +150,7 @@ def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
             number += 1
             if not write_table(lake, lake.numbered(SNAPSHOTS, number, ".parquet"), table):
                 continue
-        for markers in changed.values():
-            for marker in markers:
-                lake.store.delete(marker)
+        lake.map(lake.store.delete, (marker for markers in changed.values() for marker in markers))
         return number, table
 
 
@@ -211,8 +222,11 @@ def _spliced(last: pl.DataFrame, changed: list[str], rows: pl.DataFrame) -> pl.D
 
 
 def _rows(lake: Lake, captures: Iterable[str]) -> pl.DataFrame:
-    states = (ledger.current_state(lake, capture) for capture in captures)
-    return pl.DataFrame([_row(number, _with_dataset(lake, state)) for number, state in states if state], schema=SCHEMA)
+    def row_of(capture: str) -> dict[str, object] | None:
+        number, state = ledger.current_state(lake, capture)
+        return _row(number, _with_dataset(lake, state)) if state else None
+
+    return pl.DataFrame([row for row in lake.map(row_of, captures) if row], schema=SCHEMA)
 
 
 def _with_dataset(lake: Lake, state: CaptureState) -> CaptureState:

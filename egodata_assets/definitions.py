@@ -6,6 +6,7 @@ import dagster as dg
 
 from egodata_assets.defs import (
     automation,
+    backlog,
     edits,
     feedback,
     graph,
@@ -32,6 +33,7 @@ defs = dg.Definitions.merge(
             jobs.grant_rights,
             jobs.withdraw_rights,
             *release_jobs.JOBS,
+            backlog.queue_stale_captures,
             retention.enforce_retention,
             feedback.import_feedback,
             feedback.accept_proposal,

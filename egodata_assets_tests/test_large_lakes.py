@@ -6,6 +6,7 @@ from benchmarks.scale_steps import requests
 from egodata_assets import catalog
 from egodata_assets.capture.ingest import inbox, listing
 from egodata_assets.cli import status
+from egodata_assets.core.lake import bookmarks
 from egodata_assets.curation import duplicate_index
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import versions
@@ -112,6 +113,7 @@ def test_fsck_gc_and_erasure_know_what_a_large_lake_keeps(platform, egodata):
     egodata("run")
     platform.build()
     inbox.scan_inbox(platform.lake, remember=True)
+    bookmarks.save(platform.lake, "inbox/leaves/take.mp4")
     inputs = cache.inputs_digest(platform.lake, user_programs())
     cache.store_cached(platform.lake, make_report(Funnel(platform.lake, user_programs())), inputs)
     assert platform.lake.store.list(duplicate_index.FOLDER) and platform.lake.store.list(listing.KNOWN)
@@ -122,5 +124,6 @@ def test_fsck_gc_and_erasure_know_what_a_large_lake_keeps(platform, egodata):
     egodata("erase", "--capture", "leaves", "--why", "asked", "--yes")
 
     assert [path for path, data in contents_of(platform.home / "lake/catalog").items() if b"leaves" in data] == []
+    assert platform.lake.store.list(bookmarks.FOLDER) == []
     assert copies(platform)[0] == []
     egodata("fsck")

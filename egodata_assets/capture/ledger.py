@@ -1,8 +1,10 @@
 """The lake keys of a capture's uploads, decisions and states, and the marker that makes it stale."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import batched
 
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import digest_of, is_name
@@ -14,6 +16,7 @@ ERASURES = "state/_erasing"  # erasures in progress
 BUILD_OPTIONS = "state/_build_options"  # of commands, so that Dagster can repeat their runs without storing names
 REVIEW_REQUESTS = "decisions/review_requests"  # one log for the lake, so that the queue need not read every capture's
 REVIEWING = "state/_reviewing"  # who is at which item of the review queue
+_KEYS_PER_PAGE, _LOOKUPS_PER_PAGE = 1000, 50  # a page of a listing costs about as much as that many lookups
 
 
 def revisions(capture: str) -> str:
@@ -92,6 +95,28 @@ def states(capture: str) -> str:
 def exists(lake: Lake, capture: str) -> bool:
     """Return whether the lake has a capture with this id."""
     return lake.store.entry(lake.numbered(revisions(capture), 1)) is not None
+
+
+def existing(lake: Lake, captures: Iterable[str]) -> set[str]:
+    """Return those of many captures that the lake has. On S3, neighbours are found together, by listing them."""
+    ids = sorted(captures, key=lambda capture: f"{capture}/")
+    groups = () if lake.is_local else batched(ids, _KEYS_PER_PAGE)
+    listed = set[str]().union(*lake.map(partial(_listed, lake), groups))
+    others = [capture for capture in ids if capture not in listed]
+    answers = lake.map(partial(exists, lake), others)
+    return listed | {capture for capture, is_there in zip(others, answers, strict=True) if is_there}
+
+
+def _listed(lake: Lake, ids: Sequence[str]) -> set[str]:
+    """List the captures from the first of these on, for as long as that finds enough of them to be worth it."""
+    wanted, listed = {lake.numbered(revisions(capture), 1): capture for capture in ids}, set[str]()
+    after: str | None = f"{revisions(ids[0])}/0"
+    while after and len(wanted) > _LOOKUPS_PER_PAGE:
+        entries, after = lake.store.page("raw/captures", after, _KEYS_PER_PAGE)
+        listed.update(found := [wanted.pop(entry.key) for entry in entries if entry.key in wanted])
+        if len(found) < _LOOKUPS_PER_PAGE:
+            break
+    return listed
 
 
 def public_name(public_id: str) -> str:

@@ -1,85 +1,53 @@
-"""Sensors and schedules. They compare the lake with itself, and keep no cursor that could skip work."""
+"""Sensors and schedules. They compare the lake with itself.
 
-import time
+A tick does a bounded amount of work. Where more waits, its cursor says where the next goes on. After the end it starts
+again, so no cursor can skip work for good.
+"""
+
+import random
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import batched, groupby
 from typing import Any
 
 import dagster as dg
 
+from egodata_assets import catalog
 from egodata_assets.capture.ingest import inbox
-from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.lake import bookmarks
+from egodata_assets.core.records.base import Record, digest_of
+from egodata_assets.defs.backlog import next_captures, queue_stale_captures
 from egodata_assets.defs.commands import commands_at_work
+from egodata_assets.defs.due import MOST_PER_TICK, Work, due_now, is_queue_full, is_under_way, request, tags_in_use
 from egodata_assets.defs.graph import materialize_approval, process_capture, refresh_reports, update_catalog
-from egodata_assets.defs.inbox import InboxConfig, inbox_events, masked_reasons, receive_labels, receive_upload, summary
-from egodata_assets.defs.instance import UNFINISHED, close_abandoned_runs
-from egodata_assets.defs.partitions import (
-    MAX_CAPTURES_PER_RUN,
-    RELEASES,
-    captures_in,
-    plan_batches,
-    source_sizes,
-    tags_for,
-)
+from egodata_assets.defs.inbox import InboxConfig, Waiting, inbox_events, receive_labels, receive_upload
+from egodata_assets.defs.instance import close_abandoned_runs
+from egodata_assets.defs.partitions import MAX_CAPTURES_PER_RUN, RELEASES, plan_batches, source_sizes
 from egodata_assets.defs.releases import latest_event, shown_tag
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.defs.retention import enforce_retention
 from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.operations import releases
 from egodata_assets.pipeline import staleness
-from egodata_assets.pipeline.run import user_programs
 
-PAUSES_S = (5, 15, 30, 60, 120, 300, 600)  # after the first try, the second, and so on
-_MOST_PER_TICK = 4 * MAX_CAPTURES_PER_RUN
 _ASSUMED_WORKERS = 2
+_QUEUE_IS_FULL = "Enough runs are queued. More are asked for as they start."
 _RUNNING = dg.DefaultSensorStatus.RUNNING
 
 
-@dataclass(frozen=True)
-class _Work[T]:
-    subject: T
-    tag: str  # hidden, and on every run that was asked to do this very work
-    earlier_runs: list[str]
+class _Round(Record):
+    """The inbox sensor's cursor: how far it has come through the inbox, and what waits up to there."""
+
+    bookmark: str = ""
+    waiting: Waiting = Waiting()
+    shown: str = ""  # the digest of what the `inbox` asset shows
 
 
-def _due[T](instance: dg.DagsterInstance, wanted: Iterable[tuple[T, object]]) -> list[_Work[T]]:
-    """Return the work to ask for now. Each subject comes with what tells its work from any other.
-
-    Work that a run left undone is asked for again, after a longer pause each time, so it cannot fill every tick.
-    """
-    due: list[_Work[T]] = []
-    for subject, identity in wanted:
-        tag = f".dagster/work_{digest_of(identity)[:32]}"
-        tries = instance.get_run_records(dg.RunsFilter(tags={tag: "yes"}), limit=len(PAUSES_S))
-        if not tries or (
-            tries[0].dagster_run.is_finished
-            and time.time() >= (tries[0].end_time or tries[0].create_timestamp.timestamp()) + PAUSES_S[len(tries) - 1]
-        ):
-            due.append(_Work(subject, tag, [record.dagster_run.run_id for record in tries]))
-        if len(due) == _MOST_PER_TICK:
-            break
-    return due
-
-
-def _request(batch: Sequence[_Work[Any]], partitions: Sequence[str] = (), **options: Any) -> dg.RunRequest:
-    run_key = digest_of([(work.tag, work.earlier_runs) for work in batch])[:32]
-    return _run_on(partitions, run_key, {work.tag: "yes" for work in batch}, **options)
-
-
-def _run_on(partitions: Sequence[str], run_key: str, tags: dict[str, str], **options: Any) -> dg.RunRequest:
-    if len(partitions) == 1:
-        return dg.RunRequest(run_key, partition_key=partitions[0], tags=tags, **options)
-    return dg.RunRequest(run_key, tags=tags | (tags_for(partitions) if partitions else {}), **options)
-
-
-def _unfinished(instance: dg.DagsterInstance, job: str) -> Sequence[dg.DagsterRun]:
-    return instance.get_runs(dg.RunsFilter(job_name=job, statuses=UNFINISHED))
-
-
-def _receive(job: dg.JobDefinition, op: str, batch: Sequence[_Work[Any]], names: Iterable[str]) -> dg.RunRequest:
+def _receive(
+    job: dg.JobDefinition, op: str, batch: Sequence[Work[Any]], names: Iterable[str], bookmark: str | None
+) -> dg.RunRequest:
     first, *more = map(inbox.handle_of, names)
-    return _request(batch, job_name=job.name, run_config=dg.RunConfig({op: InboxConfig(name=first, more=more)}))
+    config = InboxConfig(name=first, more=more, bookmark=bookmark)
+    return request(batch, job_name=job.name, run_config=dg.RunConfig({op: config}))
 
 
 @dg.sensor(
@@ -90,27 +58,38 @@ def _receive(job: dg.JobDefinition, op: str, batch: Sequence[_Work[Any]], names:
 )
 def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult:
     """Ask for a run for each upload, or for each batch of a dataset's episodes, and show what waits."""
+    instance, cursor = context.instance, context.cursor or ""
+    if is_queue_full(instance, receive_upload.name):
+        return dg.SensorResult(skip_reason=_QUEUE_IS_FULL, cursor=cursor)
+    before = _Round.model_validate_json(cursor) if cursor.startswith("{") else _Round(shown=cursor)
     with lake.open() as opened:
-        scan = inbox.scan_inbox(opened, remember=True)
+        after = bookmarks.load(opened, before.bookmark)
+        scan, last = inbox.scan_part(opened, after)
         label_files, label_faults = label_inbox.survey(opened, scan)
-    uploads = _due(context.instance, ((arrival, arrival.fingerprint) for arrival in scan.ready))
+        bookmark = bookmarks.save(opened, last)
+    place = before.bookmark if after or last else None
+    uploads = due_now(instance, receive_upload.name, ((arrival, arrival.fingerprint) for arrival in scan.ready))
     requests = [
-        _receive(receive_upload, "take_from_inbox", batch, (inbox.name_of(work.subject) for work in batch))
+        _receive(receive_upload, "take_from_inbox", batch, (inbox.name_of(work.subject) for work in batch), place)
         for _, episodes in groupby(uploads, lambda work: work.subject.key)
         for batch in batched(episodes, MAX_CAPTURES_PER_RUN)
     ]
-    if label_files and not _unfinished(
-        context.instance, receive_labels.name
-    ):  # or a file could be imported twice at once
-        labels = _due(context.instance, ((file, file.attempt) for file in label_files))
-        requests += [_receive(receive_labels, "take_labels", [work], [work.subject.name]) for work in labels]
-    reasons = masked_reasons(scan.waiting, label_faults)
-    shown = digest_of(reasons)[:32]
+    if label_files and not is_under_way(instance, receive_labels.name):  # or a file could be imported twice at once
+        labels = due_now(instance, receive_labels.name, ((file, file.attempt) for file in label_files))
+        requests += [_receive(receive_labels, "take_labels", [work], [work.subject.name], place) for work in labels]
+    waiting = (before.waiting if after else Waiting()).plus(scan.waiting, label_faults)
+    if place is not None and sum(not work.earlier_runs for work in uploads) == MOST_PER_TICK:
+        onward = before  # this part may have more, such as a dataset's other episodes
+    elif last:
+        onward = _Round(bookmark=bookmark, waiting=waiting, shown=before.shown)
+    else:
+        onward = _Round(shown=digest_of(waiting)[:32])
+    said = "Nothing is ready in this part of the inbox. The next tick goes on." if last else waiting.summary
     return dg.SensorResult(
         run_requests=requests,
-        skip_reason=None if requests else summary(reasons),
-        asset_events=list(inbox_events(reasons)) if shown != context.cursor else [],
-        cursor=shown,
+        skip_reason=None if requests else said,
+        asset_events=list(inbox_events(waiting)) if onward.shown != before.shown else [],
+        cursor=onward.model_dump_json(),
     )
 
 
@@ -118,24 +97,25 @@ def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.
     job=process_capture,
     minimum_interval_seconds=5,
     default_status=_RUNNING,
-    description="Processes each capture that has a new upload, amendment, label or decision.",
+    description="Processes each capture that has a new upload, amendment, label or decision, or was found stale.",
 )
 def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> list[dg.RunRequest] | dg.SkipReason:
-    """Ask for runs of the captures that are pending, or were judged outside a run. One that has failed runs alone."""
+    """Ask for runs of the captures that are pending, stale or judged outside a run. One that has failed runs alone."""
     instance = context.instance
     close_abandoned_runs(instance)
     if commands_at_work():
         return dg.SkipReason("An egodata command is processing captures. What it leaves is taken afterwards.")
+    if is_queue_full(instance, process_capture.name):
+        return dg.SkipReason(_QUEUE_IS_FULL)
     with lake.open() as opened:
-        pending = staleness.existing(opened, opened.markers("unreported")) | staleness.pending(opened)
-        busy = captures_in(instance, _unfinished(instance, process_capture.name)) if pending else set()
-        wanted = ((capture, pending[capture]) for capture in sorted(pending.keys() - busy))
-        due = {work.subject: work for work in _due(instance, wanted)}
+        wanted, cursor = next_captures(instance, process_capture.name, opened, context.cursor or "")
+        due = {work.subject: work for work in sorted(wanted, key=lambda work: work.subject)}
         first_tries = [capture for capture, work in due.items() if not work.earlier_runs]
         batches = plan_batches(instance, first_tries, source_sizes(opened, first_tries), _ASSUMED_WORKERS)
     for capture in (capture for capture, work in due.items() if work.earlier_runs):
         batches += plan_batches(instance, [capture])
-    requests = [_request([due[capture] for capture in batch], batch) for batch in batches]
+    context.update_cursor(cursor)
+    requests = [request([due[capture] for capture in batch], batch) for batch in batches]
     return requests or dg.SkipReason("No capture waits for a run.")
 
 
@@ -148,12 +128,16 @@ def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> l
 def catalog_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.RunRequest | dg.SkipReason:
     """Ask for a new snapshot if a capture has changed since the last."""
     with lake.open() as opened:
-        staleness.mark_expired(opened)
-        changed = opened.markers("changed")
-    if not changed or commands_at_work() or _unfinished(context.instance, update_catalog.name):
+        table = catalog.read_briefly(opened, staleness.EXPIRY_COLUMNS)
+        expired = [] if table is None else staleness.expired(table)
+        some = random.sample(expired, min(len(expired), MOST_PER_TICK))  # `nightly_retention` marks them all
+        opened.mark_each("pending", set(some) - opened.markers_of("pending", some).keys())
+        changed = opened.markers_after("changed", "", MOST_PER_TICK)[0]
+    is_current = table is not None and not changed
+    if is_current or commands_at_work() or is_under_way(context.instance, update_catalog.name):
         return dg.SkipReason("The catalog is up to date, or is being updated.")
-    due = _due(context.instance, [(None, changed)])
-    return _request(due) if due else dg.SkipReason("The last update failed, and is tried again after a pause.")
+    due = due_now(context.instance, update_catalog.name, [(None, changed)])
+    return request(due) if due else dg.SkipReason("The last update failed, and is tried again after a pause.")
 
 
 @dg.sensor(
@@ -168,36 +152,28 @@ def release_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
     with lake.open() as opened:
         statuses = releases.statuses(opened)
     tags = {str(status.name): shown_tag(status) for status in statuses if status.state != "undecided"}
-    unshown = [(name, tag) for name, tag in tags.items() if not instance.get_run_ids(dg.RunsFilter(tags={tag: "yes"}))]
-    is_being_shown = unshown and (commands_at_work() or _unfinished(instance, "approve_release"))
-    due = [] if is_being_shown else _due(instance, unshown)
+    in_use = tags_in_use(instance, tags.values())
+    unshown = [(name, tag) for name, tag in tags.items() if tag not in in_use]
+    is_being_shown = unshown and (commands_at_work() or is_under_way(instance, "approve_release"))
+    job = materialize_approval.name
+    due = [] if is_being_shown or is_queue_full(instance, job) else due_now(instance, job, unshown)
     instance.add_dynamic_partitions(RELEASES, [work.subject for work in due])
     shown = digest_of(tags, [str(status.name) for status in statuses])[:32]
     return dg.SensorResult(
-        run_requests=[_request([work], [work.subject]) for work in due],
+        run_requests=[request([work], [work.subject]) for work in due],
         skip_reason=None if due else "No decision on a version is new.",
         asset_events=[latest_event(statuses)] if shown != context.cursor else [],
         cursor=shown,
     )
 
 
-@dg.schedule(
-    job=process_capture,
+nightly = dg.ScheduleDefinition(
+    name="nightly",
+    job=queue_stale_captures,
     cron_schedule="0 2 * * *",
     default_status=dg.DefaultScheduleStatus.RUNNING,
-    description="Runs every capture that is stale after a decision, an expiry, or a new program, model or version.",
+    description="Queues every capture that is stale after a decision, an expiry, or a new program, model or version.",
 )
-def nightly(context: dg.ScheduleEvaluationContext, lake: LakeResource) -> list[dg.RunRequest] | dg.SkipReason:
-    """Ask for runs of all that is stale, in batches."""
-    with lake.open() as opened:
-        backlog = staleness.backlog(opened, user_programs(), fetch_models=True, columns=staleness.STALENESS_COLUMNS)
-    for fault in backlog.program_faults:
-        context.log.error(fault)
-    busy = captures_in(context.instance, _unfinished(context.instance, process_capture.name))
-    if not (stale := sorted(backlog.stale.keys() - busy)):
-        return dg.SkipReason(" ".join(backlog.program_faults) or "Everything is up to date.")
-    return [_run_on(batch, digest_of(batch)[:32], {}) for batch in plan_batches(context.instance, stale)]
-
 
 nightly_retention = dg.ScheduleDefinition(
     name="nightly_retention",
@@ -210,7 +186,7 @@ nightly_retention = dg.ScheduleDefinition(
 nightly_reports = dg.ScheduleDefinition(
     name="nightly_reports",
     job=refresh_reports,
-    cron_schedule="0 4 * * *",  # queued behind the runs of `nightly`
+    cron_schedule="0 4 * * *",
     default_status=dg.DefaultScheduleStatus.RUNNING,
     description="Refreshes the catalog, the scores and the reports.",
 )

@@ -100,7 +100,7 @@ def _process_batch(
     """Return whether each check passed, by capture. If some captures fail, raise once the others are done."""
     stale = set(ids if episodes.name in selection.assets else stale_among(lake, ids))
     results, errors = dict[str, dict[str, bool]](), dict[str, Exception]()
-    unreported = lake.markers("unreported") if selection == _EVERYTHING else {}
+    unreported = lake.markers_of("unreported", ids) if selection == _EVERYTHING else {}
     with closing(_with_lakes(resource, lake, ids)) as batch, progress.task(JUDGING, len(ids)) as advance:
         for capture, opened in batch:
             try:

@@ -9,6 +9,8 @@ from pydantic import Field
 
 from egodata_assets.capture.ingest import inbox
 from egodata_assets.core.errors import BadDataError, counted, some_of
+from egodata_assets.core.lake import Lake, bookmarks
+from egodata_assets.core.records.base import Record
 from egodata_assets.defs.masking import naming
 from egodata_assets.defs.reporting import Metadata, page_link, table
 from egodata_assets.defs.resources import LakeResource
@@ -31,39 +33,49 @@ def uploads_complete(lake: LakeResource) -> dg.AssetCheckResult:
     """No upload waits for its manifest or a file, and no label file has rows that were refused."""
     with lake.open_in_run() as opened:
         scan = inbox.scan_inbox(opened)
-        reasons = masked_reasons(scan.waiting, label_inbox.survey(opened, scan)[1])
+        waiting = Waiting().plus(scan.waiting, label_inbox.survey(opened, scan)[1])
     return dg.AssetCheckResult(
-        passed=not reasons,
+        passed=not waiting.counts,
         severity=dg.AssetCheckSeverity.WARN,
-        description=summary(reasons),
-        metadata=_metadata(reasons),
+        description=waiting.summary,
+        metadata=_metadata(waiting),
     )
 
 
-def masked_reasons(waiting: Mapping[str, str], label_faults: Mapping[str, str]) -> dict[str, str]:
-    """Return why each upload waits, by a digest of its name, and without the files that the reason names."""
-    reasons = {name: inbox.without_names(reason) for name, reason in waiting.items()}
-    reasons |= dict.fromkeys(label_faults, "not all of it was taken")
-    return {inbox.handle_of(name): reason for name, reason in reasons.items()}
+class Waiting(Record):
+    """The uploads that wait, by a digest of their names, and without the files that the reasons name."""
+
+    counts: dict[str, int] = Field(default_factory=dict)  # by reason
+    first: dict[str, str] = Field(default_factory=dict)  # the reason, by handle
+
+    def plus(self, waiting: Mapping[str, str], label_faults: Mapping[str, str]) -> "Waiting":
+        """Return these, with those of a further scan."""
+        reasons = {name: inbox.without_names(reason) for name, reason in waiting.items()}
+        reasons |= dict.fromkeys(label_faults, "not all of it was taken")
+        shown = list(reasons.items())[: _ROWS_SHOWN - len(self.first)]
+        first = self.first | {inbox.handle_of(name): reason for name, reason in shown}
+        return Waiting(counts=Counter(self.counts) + Counter(reasons.values()), first=first)
+
+    @property
+    def summary(self) -> str:
+        """Count them by reason."""
+        counts = "; ".join(f"{counted(n, 'upload')}: {reason}" for reason, n in Counter(self.counts).most_common())
+        return (
+            f"Waiting for {counts}. The `inbox` asset leads to their names."
+            if counts
+            else "Nothing new is in the inbox."
+        )
 
 
-def summary(reasons: Mapping[str, str]) -> str:
-    """Count the uploads that wait, by reason."""
-    counts = "; ".join(f"{counted(n, 'upload')}: {reason}" for reason, n in Counter(reasons.values()).most_common())
-    return (
-        f"Waiting for {counts}. The `inbox` asset leads to their names." if counts else "Nothing new is in the inbox."
-    )
-
-
-def inbox_events(reasons: Mapping[str, str]) -> list[dg.AssetMaterialization | dg.AssetCheckEvaluation]:
+def inbox_events(waiting: Waiting) -> list[dg.AssetMaterialization | dg.AssetCheckEvaluation]:
     """Return the events that show what waits on the `inbox` asset."""
-    description, metadata = summary(reasons), _metadata(reasons)
+    description, metadata = waiting.summary, _metadata(waiting)
     return [
         dg.AssetMaterialization(inbox_asset.key, description, metadata),
         dg.AssetCheckEvaluation(
             inbox_asset.key,
             _COMPLETE,
-            not reasons,
+            not waiting.counts,
             metadata,
             severity=dg.AssetCheckSeverity.WARN,
             description=description,
@@ -71,9 +83,10 @@ def inbox_events(reasons: Mapping[str, str]) -> list[dg.AssetMaterialization | d
     ]
 
 
-def _metadata(reasons: Mapping[str, str]) -> Metadata:
-    rows = ({"upload": handle, "why": reason} for handle, reason in list(reasons.items())[:_ROWS_SHOWN])
-    return {"dagster/row_count": len(reasons), "waiting": table(rows), "with_their_names": page_link("inbox")}
+def _metadata(waiting: Waiting) -> Metadata:
+    rows = ({"upload": handle, "why": reason} for handle, reason in waiting.first.items())
+    count = sum(waiting.counts.values())
+    return {"dagster/row_count": count, "waiting": table(rows), "with_their_names": page_link("inbox")}
 
 
 class InboxConfig(dg.Config):
@@ -81,6 +94,11 @@ class InboxConfig(dg.Config):
 
     name: str = Field(description="A file or folder in the lake's inbox. The sensor gives a digest of its name.")
     more: list[str] = Field(default=[], description="Others to take in the same run, such as a dataset's episodes.")
+    bookmark: str | None = Field(default=None, description="Where the sensor saw it in a large inbox. Leave it out.")
+
+
+def _place(lake: Lake, config: InboxConfig) -> str | None:
+    return None if config.bookmark is None else bookmarks.load(lake, config.bookmark)
 
 
 @dg.op
@@ -88,7 +106,7 @@ def take_from_inbox(context: dg.OpExecutionContext, config: InboxConfig, lake: L
     """Copy uploads into the raw tier. One that is refused fails the run, once the others are in."""
     with lake.open_in_run() as opened:
         refusals: list[BadDataError] = []
-        for arrival in inbox.find_ready(opened, config.name, *config.more):
+        for arrival in inbox.find_ready(opened, config.name, *config.more, after=_place(opened, config)):
             try:
                 with naming(inbox.name_of(arrival), *arrival.files):
                     received = inbox.take(opened, arrival)
@@ -114,8 +132,10 @@ def receive_upload() -> None:
 def take_labels(context: dg.OpExecutionContext, config: InboxConfig, lake: LakeResource) -> None:
     """Import label files from the inbox. What is wrong with one quotes it, so that stays out of the log."""
     with lake.open_in_run() as opened:
-        for file in label_inbox.survey(opened, inbox.scan_inbox(opened))[0]:
-            if {config.name, *config.more} & {file.name, inbox.handle_of(file.name)}:
+        names = {config.name, *config.more}
+        scans = inbox.scans_for(opened, names, _place(opened, config))
+        for file in (file for scan in scans for file in label_inbox.survey(opened, scan)[0]):
+            if names & {file.name, inbox.handle_of(file.name)}:
                 added, is_whole = 0, False
                 with suppress(BadDataError):  # whose message quotes the file, and is kept in its receipt
                     result = label_inbox.take(opened, user_programs(), file)
@@ -123,6 +143,8 @@ def take_labels(context: dg.OpExecutionContext, config: InboxConfig, lake: LakeR
                 context.log.info(f"The file added {counted(added, 'label')}.")
                 if not is_whole:
                     context.log.warning("Not all of it was taken. The `inbox` asset leads to the reason.")
+                if not config.more:
+                    break
 
 
 @dg.job(description="Imports one label file from the inbox.")

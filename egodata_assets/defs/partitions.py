@@ -5,7 +5,7 @@ so the episodes of a dataset are neighbours.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import dagster as dg
 
@@ -39,7 +39,9 @@ def captures_in(instance: dg.DagsterInstance, runs: Sequence[dg.DagsterRun]) -> 
     ranges = [run for run in runs if RANGE_START_TAG in run.tags]
     keys = instance.get_dynamic_partitions(CAPTURES) if ranges else []
     single = {run.tags[PARTITION_TAG] for run in runs if PARTITION_TAG in run.tags}
-    return single.union(*(range_of(run, keys) for run in ranges))
+    position = {key: index for index, key in enumerate(keys)}
+    ends = ((run.tags[RANGE_START_TAG], run.tags.get(RANGE_END_TAG, "")) for run in ranges)
+    return single.union(*(keys[position[a] : position[b] + 1] for a, b in ends if a in position and b in position))
 
 
 def range_of(run: dg.DagsterRun, keys: Sequence[str]) -> Sequence[str]:
@@ -80,9 +82,9 @@ def plan_batches(
     return batches
 
 
-def source_sizes(lake: Lake, ids: Iterable[str]) -> dict[str, float]:
+def source_sizes(lake: Lake, ids: Sequence[str]) -> dict[str, float]:
     """Return the bytes of each capture's originals, with a file that several of them share divided among those."""
-    originals = {capture: originals_of(lake, capture) for capture in ids}
+    originals = dict(zip(ids, lake.map(lambda capture: originals_of(lake, capture), ids), strict=True))
     sharers = Counter(sha256 for files in originals.values() for sha256 in files)
     return {
         capture: sum(size_bytes / sharers[sha256] for sha256, size_bytes in files.items())

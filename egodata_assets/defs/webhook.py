@@ -17,6 +17,8 @@ from egodata_assets.defs.partitions import PARTITION_TAG, RANGE_END_TAG, RANGE_S
 from egodata_assets.defs.resources import LakeResource
 
 _MOST_LISTED, _TIMEOUT_S = 50, 10
+_MOST_RUNS_PER_TICK = 500
+_COLUMNS = ("id", "program", "disposition", "holding")
 _FIRST_LOOKS_BACK_S = 600
 
 
@@ -47,7 +49,9 @@ def webhook_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
     since = dg.RunsFilter(
         statuses=[dg.DagsterRunStatus.FAILURE], updated_after=datetime.fromtimestamp(cursor.until_s - 1, UTC)
     )
-    recent = {record.dagster_run.run_id: record for record in context.instance.get_run_records(since)}
+    limit = _MOST_RUNS_PER_TICK + len(cursor.runs)
+    oldest = context.instance.get_run_records(since, limit, order_by="update_timestamp", ascending=True)
+    recent = {record.dagster_run.run_id: record for record in oldest}
     failed = [
         {"run": run.run_id, "job": run.job_name, "partition": _partition_of(run)}
         for run in (record.dagster_run for name, record in recent.items() if name not in cursor.runs)
@@ -75,7 +79,7 @@ def _new_quarantines(lake: Lake, since: int) -> tuple[int, list[dict[str, object
         return number, []
     now, before = (
         (catalog.SCHEMA.to_frame() if rows is None else rows).filter(pl.col("disposition") == Disposition.QUARANTINE)
-        for rows in (catalog.numbered(lake, number), catalog.numbered(lake, since))
+        for rows in (catalog.numbered(lake, number, _COLUMNS), catalog.numbered(lake, since, _COLUMNS))
     )
     fresh = now.join(before, on=("id", "holding"), how="anti").select("id", "program", "holding").iter_rows()
     return number, [

@@ -18,6 +18,8 @@ from egodata_assets.core.records.rights import Right
 if TYPE_CHECKING:
     from egodata_assets.labels.importing import Imported
 
+_MOST_MARKERS = 1000
+
 
 class _Fault(Record):
     text: str
@@ -37,11 +39,6 @@ class InboxLabelFile:
         return as_text(self.entry.key.removeprefix(f"{inbox.INBOX}/"))
 
 
-def receipt_of(entry: Entry) -> str:
-    """Return the key of the receipt for this version of a file."""
-    return f"{inbox.LABEL_RECEIPTS}/{digest_of(ascii(entry.key), entry.size_bytes, entry.version)[:32]}"
-
-
 def hints_in(name: str) -> list[str]:
     """Return the names by which to find the capture of rows that name none: the file's, and then its folders'."""
     path = PurePosixPath(name)
@@ -52,24 +49,30 @@ def survey(lake: Lake, scan: inbox.InboxScan) -> tuple[list[InboxLabelFile], dic
     """Return the label files to import now, and the faults of those that were tried, by name."""
     if not scan.labels:
         return [], {}
-    receipts = {entry.key: entry.size_bytes for entry in lake.store.list(inbox.LABEL_RECEIPTS)}
-    final = {entry: receipt_of(entry) for entry in scan.labels}
-    lake_digest = "" if receipts.keys() >= {*final.values()} else _lake_digest(lake)
-    ready, faults = [], {}
-    for entry, receipt in final.items():
-        file = InboxLabelFile(entry, receipt, f"{receipt}.{lake_digest}")
-        if not (known := next((key for key in (receipt, file.attempt) if key in receipts), None)):
-            ready.append(file)
-        elif receipts[known]:
-            faults[file.name] = lake.require(known, _Fault).text
-    return ready, faults
+    final = {entry: inbox.label_receipt(entry) for entry in scan.labels}
+    stored = dict(zip(final, lake.map(lake.store.entry, final.values()), strict=True))
+    lake_digest = "" if all(stored.values()) else _lake_digest(lake)
+    files = [InboxLabelFile(entry, receipt, f"{receipt}.{lake_digest}") for entry, receipt in final.items()]
+
+    def fault_of(file: InboxLabelFile) -> str | None:
+        if not (receipt := stored[file.entry] or lake.store.entry(file.attempt)):
+            return None
+        return lake.require(receipt.key, _Fault).text if receipt.size_bytes else ""
+
+    faults = dict(zip(files, lake.map(fault_of, files), strict=True))
+    return [file for file in files if faults[file] is None], {file.name: text for file, text in faults.items() if text}
 
 
 def _lake_digest(lake: Lake) -> str:
+    """Return a digest of what label files wait for. Of a backlog it sees the start, which changes in time."""
     may_annotate = pl.col("rights").list.contains(str(Right.ANNOTATE))
-    captures = catalog.read(lake, ("id", "duration_ns", "rights")).with_columns(may_annotate).rows()
+    table = catalog.read_briefly(lake, ("id", "duration_ns", "rights"))
+    captures = [] if table is None else table.with_columns(may_annotate).rows()
     guidelines = [entry.key for entry in lake.store.list("decisions/guidelines")]
-    return digest_of(captures, sorted(lake.markers("pending")), guidelines)[:16]
+    pending = lake.markers_after("pending", "", _MOST_MARKERS)[0]
+    changed = lake.markers_after("changed", "", _MOST_MARKERS)[0]
+    unread = [changed] if sum(map(len, changed.values())) > catalog.MOST_READ_BRIEFLY else []
+    return digest_of(captures, sorted(pending), guidelines, *unread)[:16]
 
 
 def take(lake: Lake, programs: Programs, file: InboxLabelFile) -> "Imported":

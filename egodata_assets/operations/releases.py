@@ -240,10 +240,11 @@ def statuses(lake: Lake, program: str = "") -> list[VersionStatus]:
     """Return the status of every version. It opens no version's record, so a sensor can ask often."""
     names = versions.names(lake, program)
     pointers = {each: [move.version for move in latest.history(lake, each)] for each in {n.program for n in names}}
+    decided = {entry.key for folder in ("decisions/releases", "approved") for entry in lake.store.list(folder)}
 
     def status(name: ReleaseName) -> VersionStatus:
         decisions = {"rejected": name.rejection, "recalled": name.recall_pointer, "approved": name.approval}
-        state = next((state for state, key in decisions.items() if lake.store.entry(key)), "undecided")
+        state = next((state for state, key in decisions.items() if key in decided), "undecided")
         moves = pointers[name.program]
         return VersionStatus(name, state, moves[-1:] == [name.version], moves.count(name.version))
 

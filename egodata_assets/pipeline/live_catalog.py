@@ -48,6 +48,7 @@ class LiveCatalog:
             return last
         else:
             table = last.table
-        backlog = staleness.backlog_in(self._lake, user_programs(), table, staleness.existing(self._lake, pending))
+        waiting = staleness.existing(self._lake, pending, table)
+        backlog = staleness.backlog_in(self._lake, user_programs(), table, waiting)
         self._snapshots, self._changed, self._pending, self._checked_s = snapshots, changed, pending, time.monotonic()
         return backlog

@@ -32,7 +32,7 @@ def stale_in(lake: Lake, programs: Programs, program: str) -> list[str]:
 
 def keys_of_pending(lake: Lake) -> dict[str, dict[str, str]]:
     """Return the plain keys of pending captures, whose catalog rows are missing or out of date."""
-    custodies = (custody.load(lake, capture) for capture in pending(lake))
+    custodies = lake.map(lambda capture: custody.load(lake, capture), pending(lake))
     return {
         record.id: {"program": record.default_program} | record.plain_keys | {"id": record.id} for record in custodies
     }

@@ -22,6 +22,7 @@ from egodata_assets.core.records.labels import Layer
 from egodata_assets.pipeline import derivatives, versions
 
 _SOURCE_CHANGED = "a change to what it was made from"
+EXPIRY_COLUMNS = ("id", "rights_until")
 # The catalog's columns from which staleness is computed.
 STALENESS_COLUMNS = (
     "id",
@@ -53,9 +54,11 @@ def pending(lake: Lake) -> dict[str, list[str]]:
     return existing(lake, lake.markers("pending"))
 
 
-def existing(lake: Lake, markers: dict[str, list[str]]) -> dict[str, list[str]]:
-    """Return the markers of captures that exist."""
-    return {capture: keys for capture, keys in markers.items() if ledger.exists(lake, capture)}
+def existing(lake: Lake, markers: dict[str, list[str]], table: pl.DataFrame | None = None) -> dict[str, list[str]]:
+    """Return the markers of captures that exist. Those in the catalog `table` need no request."""
+    known = set() if table is None else set(table["id"].filter(table["id"].is_in(list(markers))))
+    known |= ledger.existing(lake, markers.keys() - known)
+    return {capture: keys for capture, keys in markers.items() if capture in known}
 
 
 def backlog(
@@ -66,9 +69,9 @@ def backlog(
     With `fetch_models`, a model that a capture had to do without is downloaded again. The returned table has
     `columns` and those of `STALENESS_COLUMNS`.
     """
-    waiting = pending(lake)  # first, since a run removes these markers last
+    markers = lake.markers("pending")  # first, since a run removes these markers last
     table = catalog.read(lake, list(dict.fromkeys([*columns, *STALENESS_COLUMNS])))
-    return backlog_in(lake, programs, table, waiting, fetch_models=fetch_models)
+    return backlog_in(lake, programs, table, existing(lake, markers, table), fetch_models=fetch_models)
 
 
 def backlog_in(
@@ -135,16 +138,24 @@ def expired(table: pl.DataFrame) -> list[str]:
 
 def current_rights_blockers(lake: Lake, programs: Programs, table: pl.DataFrame) -> dict[str, tuple[str, ...]]:
     """Return the current rights blockers of captures whose rights may have changed since their verdict."""
-    by_capture, candidates = {}, [*expired(table), *lake.markers("pending")]
-    for capture, name in table.filter(pl.col("id").is_in(candidates)).select("id", "program").iter_rows():
+    candidates = [*expired(table), *lake.markers("pending")]
+    rows, by_name = table.filter(pl.col("id").is_in(candidates)).select("id", "program"), {}
+    for name in rows["program"].unique():
         with suppress(BadDataError):  # `backlog` reports broken programs
-            if program := programs.find(name):
+            by_name[name] = programs.find(name)
+
+    def blockers_of(row: tuple[str, ...]) -> tuple[str, ...]:
+        capture, name = row
+        with suppress(BadDataError):
+            if program := by_name.get(name):
                 manifest, days = custody.load(lake, capture).manifest, program.retention_days
-                by_capture[capture] = rights.eligibility(lake, capture, manifest, program.rights_for(), days).blockers
-    return {capture: blockers for capture, blockers in by_capture.items() if blockers}
+                return rights.eligibility(lake, capture, manifest, program.rights_for(), days).blockers
+        return ()
+
+    by_capture = zip(rows["id"], lake.map(blockers_of, rows.iter_rows()), strict=True)
+    return {capture: blockers for capture, blockers in by_capture if blockers}
 
 
 def mark_expired(lake: Lake) -> None:
     """Mark captures with an expired right as pending, so that the sensor judges them again."""
-    for capture in set(expired(catalog.read(lake, ("id", "rights_until")))) - set(lake.markers("pending")):
-        lake.mark("pending", capture)
+    lake.mark_each("pending", set(expired(catalog.read(lake, EXPIRY_COLUMNS))) - set(lake.markers("pending")))

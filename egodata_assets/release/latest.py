@@ -16,7 +16,8 @@ def _log(program: str) -> str:
 
 def history(lake: Lake, program: str) -> list[Pointer]:
     """Return every move of a program's `latest`, oldest first."""
-    return lake.history(_log(program), Pointer)
+    log = _log(program)
+    return lake.map(lambda n: lake.require(lake.numbered(log, n + 1), Pointer), range(lake.last_number(log)))
 
 
 def current_version(lake: Lake, program: str) -> str | None:

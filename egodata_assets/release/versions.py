@@ -343,10 +343,9 @@ def names(lake: Lake, program: str = "") -> list[ReleaseName]:
     """Return the versions that are built and not erased. Their files, which may be millions, are not listed."""
     programs, erasures = [program] if program else lake.store.folders("export"), erased(lake)
     pairs = ((folder, version) for folder in programs for version in lake.store.folders(f"export/{folder}"))
-    candidates = (ReleaseName(*pair) for pair in pairs if all(map(is_name, pair)))
-    return sorted(
-        (name for name in candidates if name not in erasures and lake.store.entry(name.record)), key=lambda n: n.record
-    )
+    candidates = {ReleaseName(*pair) for pair in pairs if all(map(is_name, pair))} - erasures.keys()
+    built = lake.map(lambda name: name if lake.store.entry(name.record) else None, candidates)
+    return sorted(filter(None, built), key=lambda name: name.record)
 
 
 def erased(lake: Lake) -> dict[ReleaseName, Erased]:

@@ -9,10 +9,9 @@ from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import custody
 from egodata_assets.core.errors import CannotStoreError
 from egodata_assets.definitions import defs
-from egodata_assets.defs import automation, captures, partitions
+from egodata_assets.defs import automation, captures, due, partitions
 from egodata_assets.defs.commands import command_at_work
 from egodata_assets.defs.instance import open_instance
-from egodata_assets.defs.resources import LakeResource
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.defs.running import age, captures_of, execute, launch, materialized, tick
 from egodata_assets_tests.sources.lerobot_sets import Draft
@@ -37,7 +36,7 @@ def test_one_run_takes_many_captures_and_one_that_fails_is_red_and_is_retried_al
     for number, name in enumerate("abc"):
         platform.receive(make.video(tmp_path / f"{name}.mp4", 6, first=100 * number), id=name)
     monkeypatch.setattr(captures, "CaptureRun", fail_on_b)
-    monkeypatch.setattr(automation, "PAUSES_S", (0, 0))
+    monkeypatch.setattr(due, "PAUSES_S", (0, 0))
     (request,) = tick(automation.pending_sensor, instance).run_requests
 
     result = launch(instance, request)
@@ -61,7 +60,8 @@ def test_the_sensor_takes_up_what_a_nightly_batch_left_when_its_process_ended(
         platform.ingest(make.video(tmp_path / f"{name}.mp4", 6, first=100 * number), id=name)
     platform.program(thresholds={"gap_s": 0.3})
     monkeypatch.setattr(captures, "CaptureRun", end_at_b)
-    (request,) = automation.nightly(dg.build_schedule_context(instance, resources={"lake": LakeResource()}))
+    execute(instance, automation.nightly.job_name)
+    (request,) = tick(automation.pending_sensor, instance).run_requests
 
     launch(instance, request)
 
@@ -204,10 +204,8 @@ def test_a_small_edit_starts_no_run_and_the_sensor_shows_it_once(platform, egoda
 
 def test_the_night_runs_exactly_what_is_stale(platform, instance, tmp_path):
     def night():
-        with dg.build_schedule_context(
-            instance=instance, resources=defs.resources, repository_def=defs.get_repository_def()
-        ) as context:
-            return captures_of(instance, automation.nightly.evaluate_tick(context).run_requests)
+        execute(instance, automation.nightly.job_name)
+        return captures_of(instance, tick(automation.pending_sensor, instance).run_requests)
 
     platform.ingest(make.video(tmp_path / "a.mp4"), id="video")
     platform.ingest(make.game_session(tmp_path / "s"), id="session")

@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
@@ -208,15 +208,21 @@ def _in_archive(store: Source, entry: Entry) -> Discovery:
 
 
 def search(
-    store: Source, entries: Sequence[Entry], root: str | None = None, episodes: range | None = None
+    store: Source,
+    entries: Sequence[Entry],
+    root: str | None = None,
+    episodes: range | None = None,
+    map_files: Callable[[Callable[[Entry], bool], list[Entry]], Iterable[bool]] = map,
 ) -> Discovery:
     """Group files into captures, without opening zips or multi-episode files.
 
     A folder with a manifest is one capture, a dataset has one for each episode, and any other recording is one by
-    itself. `root` is never a capture's folder.
+    itself. `root` is never a capture's folder. `map_files` may read several files at once.
     """
     entries = [entry for entry in entries if not is_clutter(entry.key)]
-    manifests = {entry.key for entry in entries if _folder(entry.key) != root and is_manifest(store, entry)}
+    named = [e for e in entries if _folder(e.key) != root and e.key.lower().endswith((".json", *CAPTURE_MANIFESTS))]
+    answers = map_files(partial(is_manifest, store), named)
+    manifests = {entry.key for entry, is_one in zip(named, answers, strict=True) if is_one}
     datasets = {
         _folder(entry.key, reader.marker_depth): reader
         for reader in readers()

@@ -6,7 +6,8 @@ import json
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -31,6 +32,7 @@ FORMAT_KEY = "format.json"
 # A record that cannot be rebuilt leaves an empty file of the same key here, so that its loss is detected.
 WITNESSES = "state/_written"
 _UNWITNESSED = ("working/", "state/_", "raw/copied/", "raw/objects/", "inbox/", "catalog/")
+_REQUESTS_AT_ONCE = 10  # the connections that boto3 keeps
 
 type MarkerKind = Literal["pending", "changed", "unreported"]
 
@@ -128,6 +130,13 @@ class Lake:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
+    def map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Return a function's result for each item, in order. On S3 several calls wait for their answers at once."""
+        if len(items := list(items)) < 2 or self.is_local:
+            return [function(item) for item in items]
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+            return list(threads.map(function, items))
+
     def fetch(self, key: str) -> Path:
         """Return a local path to an object, downloading it if necessary. Its checksum is not verified."""
         return self.store.local_path(key, self.scratch)
@@ -214,15 +223,32 @@ class Lake:
     # Markers. Each has a unique name, so removing those that were seen never removes a newer one.
 
     def mark(self, kind: MarkerKind, capture: str) -> None:
-        """Add a marker that says that a capture is pending, has changed, or has a verdict that Dagster lacks."""
+        """Add a marker that says that a capture is pending, has changed, or needs a run in Dagster."""
         self.create(f"state/_{kind}/{capture}/{uuid.uuid4().hex}", b"")
+
+    def mark_each(self, kind: MarkerKind, captures: Iterable[str]) -> None:
+        """Add a marker for each of many captures."""
+        for capture in (captures := list(captures))[:1]:  # alone, since the first write prepares the lake
+            self.mark(kind, capture)
+        self.map(lambda capture: self.mark(kind, capture), captures[1:])
+
+    def markers_of(self, kind: MarkerKind, captures: Iterable[str]) -> dict[str, list[str]]:
+        """Return the keys of some captures' markers, without listing those of any other."""
+        listings = self.map(lambda capture: self.markers(kind, capture), captures)
+        return {capture: keys for listing in listings for capture, keys in listing.items()}
+
+    def markers_after(self, kind: MarkerKind, after: str, limit: int) -> tuple[dict[str, list[str]], str | None]:
+        """Return up to `limit` markers that follow the key `after`, and the key to go on after if there are more."""
+        entries, last = self.store.page(f"state/_{kind}", after, limit)
+        keys = _by_capture(entries)
+        if last and len(keys) > 1:  # the last capture may have more
+            keys.popitem()
+            last = next(reversed(keys.values()))[-1]
+        return keys, last
 
     def markers(self, kind: MarkerKind, capture: str = "") -> dict[str, list[str]]:
         """Return the keys of a kind's markers by capture, for one capture or for all."""
-        keys: dict[str, list[str]] = {}
-        for entry in self.store.list(f"state/_{kind}/{capture}", hidden=False):
-            keys.setdefault(Path(entry.key).parent.name, []).append(entry.key)
-        return keys
+        return _by_capture(self.store.list(f"state/_{kind}/{capture}", hidden=False))
 
     # Originals
 
@@ -361,6 +387,13 @@ class Lake:
                 f"{self.store.url()} has lake format {version}, and this reads {FORMAT_VERSION}. Upgrade egodata."
             )
         return data
+
+
+def _by_capture(markers: Iterable[Entry]) -> dict[str, list[str]]:
+    keys: dict[str, list[str]] = {}
+    for entry in markers:
+        keys.setdefault(entry.key.rsplit("/", 2)[1], []).append(entry.key)
+    return keys
 
 
 def _serialize(record: Record) -> bytes:

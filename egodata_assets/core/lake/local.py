@@ -6,11 +6,12 @@ import stat
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Literal, override
 
 from egodata_assets.core.errors import StorageError
-from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, Store, Version
+from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, Page, Store, Version
 
 
 class LocalStore(Store):
@@ -50,6 +51,26 @@ class LocalStore(Store):
                 except (FileNotFoundError, NotADirectoryError):
                     continue
         return sorted(entries)
+
+    @override
+    def page(self, prefix: str, after: str, limit: int) -> Page:
+        entries = [*islice(self._walk(f"{prefix}/", after), limit + 1)]
+        return Page(entries[:limit], entries[limit - 1].key if len(entries) > limit else None)
+
+    def _walk(self, folder: str, after: str) -> Iterator[Entry]:
+        """Yield the files in the order of their keys, opening no folder that lies wholly before `after`."""
+        children = {
+            folder + child.name + "/" * child.is_dir(follow_symlinks=False): child
+            for child in _scan_folder(f"{self.root}/{folder}")
+            if child.name[0] != "."
+        }
+        for key in sorted(key for key in children if key > after or (key[-1] == "/" and after.startswith(key))):
+            if key[-1] == "/":
+                yield from self._walk(key, after)
+                continue
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if stat.S_ISREG((status := (child := children[key]).stat()).st_mode):
+                    yield _entry(key, status, child.is_symlink() and Path(child))
 
     @override
     def folders(self, prefix: str) -> Sequence[str]:

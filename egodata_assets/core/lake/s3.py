@@ -22,15 +22,16 @@ from botocore.exceptions import (
 )
 
 from egodata_assets.core.errors import StorageError, UsageError
-from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, S3ClientFactory, Store, Version, unsuitable_server
+from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, Page, S3ClientFactory, Store, Version, unsuitable_server
 from egodata_assets.core.records.base import digest_of
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
-    from mypy_boto3_s3.type_defs import CompletedPartTypeDef
+    from mypy_boto3_s3.type_defs import CompletedPartTypeDef, ListObjectsV2OutputTypeDef
 
 PART_BYTES = 32 * 2**20
 MAX_PARTS = 10_000
+_MAX_KEYS = 1000  # in one answer
 MOST_BREAKS = 4  # interruptions of one download, with no progress between them
 _PAUSES_S = (0.1, 0.5, 2)  # before a write that met a conflict is tried again
 # S3 has no folders, so tools write empty objects that stand for them. The AWS console's end in a slash.
@@ -96,12 +97,33 @@ class S3Store(Store):
     def list(self, prefix: str = "", *, hidden: bool = True) -> list[Entry]:
         folder = self.prefix + (prefix.rstrip("/") + "/" if prefix else "")
         with self._as_storage_error(prefix):
-            entries = [
-                Entry(item["Key"][len(self.prefix) :], item["Size"], item["ETag"], item["LastModified"].timestamp())
-                for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=folder)
-                for item in page.get("Contents", ())
-            ]
-        entries.sort()
+            pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=folder)
+            entries = sorted(entry for page in pages for entry in self._entries_in(page))
+        return [*self._files_among(entries, folder, hidden)]
+
+    @override
+    def page(self, prefix: str, after: str, limit: int) -> Page:
+        folder, entries, has_more = f"{self.prefix}{prefix}/", list[Entry](), True
+        start: dict[str, Any] = {"StartAfter": self.prefix + after} if after else {}
+        with self._as_storage_error(prefix):
+            while has_more and len(entries) < limit:
+                most = min(limit - len(entries), _MAX_KEYS)
+                answer = self.client.list_objects_v2(Bucket=self.bucket, Prefix=folder, MaxKeys=most, **start)
+                entries += self._entries_in(answer)
+                has_more, start = answer["IsTruncated"], {"ContinuationToken": answer.get("NextContinuationToken")}
+            last = entries[-1].key if has_more else None
+            files = set(self._files_among(sorted(entries), folder, hidden=False))
+            # An empty object may be the marker of a folder whose files are on the next page.
+            unsure = [entry for entry in files if last and not entry.size_bytes and last.startswith(entry.key)]
+            files -= {entry for entry in unsure if self._has_objects_below(self.prefix + entry.key)}
+        return Page([entry for entry in entries if entry in files], last)
+
+    def _entries_in(self, page: "ListObjectsV2OutputTypeDef") -> Iterator[Entry]:
+        for item in page.get("Contents", ()):
+            yield Entry(item["Key"][len(self.prefix) :], item["Size"], item["ETag"], item["LastModified"].timestamp())
+
+    def _files_among(self, entries: Sequence[Entry], folder: str, hidden: bool) -> Iterator[Entry]:
+        """Leave the markers of folders out of a sorted listing."""
 
         def is_file(entry: Entry) -> bool:
             if _is_folder_marker(self.prefix + entry.key, entry.size_bytes):
@@ -112,7 +134,7 @@ class S3Store(Store):
             return below == len(entries) or not entries[below].key.startswith(f"{entry.key}/")
 
         inside = len(folder) - len(self.prefix)
-        return [entry for entry in entries if is_file(entry) and (hidden or "/." not in f"/{entry.key[inside:]}")]
+        return (entry for entry in entries if is_file(entry) and (hidden or "/." not in f"/{entry.key[inside:]}"))
 
     @override
     def folders(self, prefix: str) -> Sequence[str]:

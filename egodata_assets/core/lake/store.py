@@ -22,6 +22,13 @@ class Entry(NamedTuple):
     link_target: str | None = None
 
 
+class Page(NamedTuple):
+    """A part of a listing, in the store's own order. That keeps a folder's files together, but may not be sorted."""
+
+    entries: list[Entry]
+    last: str | None  # the key to go on after, or None at the end
+
+
 class Version(NamedTuple):
     """An earlier version that a bucket keeps of an overwritten or deleted object."""
 
@@ -60,6 +67,9 @@ class Store(Source, Protocol):
 
     def folders(self, prefix: str) -> Sequence[str]:
         """Return the sorted names of the folders directly below `prefix`, without listing their contents."""
+
+    def page(self, prefix: str, after: str, limit: int) -> Page:
+        """List up to `limit` files below `prefix` that follow the key `after`, without the hidden ones."""
 
     def uncache(self, key: str, cache: Path) -> None:
         """Delete the copy that `local_path` downloaded, if there is one."""

@@ -2,10 +2,10 @@
 
 from base64 import b64decode
 
+from egodata_assets.capture.ingest import inbox
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.checksums import sha256_of
 from egodata_assets.core.records.base import Record, digest_of
-from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.labels.drafts import Options
 
 
@@ -33,7 +33,7 @@ class LabelEdit(Record):
             store.create(self.new_key, remaining, lake.scratch)
             store.purge(self.key)
         if self.was_taken and (entry := store.entry(self.new_key)) and store.read(self.new_key) == remaining:
-            lake.create(label_inbox.receipt_of(entry), b"")
+            lake.create(inbox.label_receipt(entry), b"")
 
 
 def source_digest(sha256: str) -> str:

@@ -10,13 +10,12 @@ from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import inbox
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError
-from egodata_assets.core.lake import Lake, open_lake
+from egodata_assets.core.lake import Lake, bookmarks, open_lake
 from egodata_assets.core.records.base import Checksum, digest_of, now
 from egodata_assets.core.records.custody import IdentityClaim, Tombstone
 from egodata_assets.core.records.release import Recall
 from egodata_assets.core.workdirs import workdir
 from egodata_assets.curation import score_table
-from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.maintenance.erasure import records
 from egodata_assets.maintenance.erasure.feedback import scrub_feedback
 from egodata_assets.maintenance.erasure.review_requests import scrub_requests
@@ -109,6 +108,7 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
     records.scrub_records(lake, scope.traces, digests, scope.contributor)
     if forget:
         forget(scope)
+    store.purge(bookmarks.FOLDER)  # last, so that no sensor still holds a listing from before
     store.purge(journal)
 
 
@@ -132,7 +132,7 @@ def _erase_from_inbox(lake: Lake, scope: Scope) -> None:
     for archive in scope.archives:
         archive.apply(lake)
     # A failed import's receipt quotes rows of its file. It is useless once that file is gone or replaced.
-    receipts = {label_inbox.receipt_of(entry) for entry in store.list(inbox.INBOX)}
+    receipts = {inbox.label_receipt(entry) for entry in store.list(inbox.INBOX)}
     for entry in (entry for entry in store.list(inbox.LABEL_RECEIPTS) if entry.size_bytes):
         fault = json.dumps(json.loads(store.read(entry.key) or b"{}"), ensure_ascii=False)
         if entry.key not in receipts or scope.traces.anything.is_in(fault):

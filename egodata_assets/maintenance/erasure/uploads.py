@@ -92,7 +92,7 @@ class InboxErasure:
             data, remaining = self._filtered_label_files.get(entry.key, (b"", None))
             new_key = self._scrubbed_key(entry.key)
             if remaining is not None and (remaining, new_key) != (data, entry.key):
-                receipt = self.lake.store.entry(label_inbox.receipt_of(entry))
+                receipt = self.lake.store.entry(inbox.label_receipt(entry))
                 edit = LabelEdit(
                     key=entry.key,
                     new_key=new_key,

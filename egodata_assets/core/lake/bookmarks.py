@@ -1,0 +1,31 @@
+"""Keeps a sensor's place in a long listing.
+
+A key may hold a person's name, which Dagster must not store. So the key stays in the lake, where erasure removes it,
+and Dagster gets a digest. Losing a bookmark only starts the listing again.
+"""
+
+from urllib.parse import quote, unquote
+
+from egodata_assets.core.lake.lake import Lake
+from egodata_assets.core.records.base import Record, digest_of
+
+FOLDER = "state/_bookmarks"
+
+
+class _Bookmark(Record):
+    key: str  # percent-encoded, since a file's name need not be text
+
+
+def save(lake: Lake, key: str | None) -> str:
+    """Store a key, and return its bookmark. The start of a listing has the empty one."""
+    if not key:
+        return ""
+    bookmark = digest_of(encoded := quote(key, errors="surrogateescape"))[:32]
+    lake.create(f"{FOLDER}/{bookmark}.json", _Bookmark(key=encoded))
+    return bookmark
+
+
+def load(lake: Lake, bookmark: str) -> str:
+    """Return a bookmark's key, or the empty one if it is gone."""
+    record = lake.read(f"{FOLDER}/{bookmark}.json", _Bookmark) if bookmark.isalnum() else None
+    return unquote(record.key, errors="surrogateescape") if record else ""
