@@ -5,7 +5,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-type Command = Callable[[Any, str, str, str], argparse.ArgumentParser]
+from egodata_assets.cli.options import (
+    add_command,
+)
 
 
 def _between(low: float, high: float) -> Callable[[str], float]:
@@ -27,9 +29,9 @@ def _captures(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("--where", action="append", default=[], metavar="KEY=VALUE", help=summary)
 
 
-def add_annotate(commands: Any, command: Command) -> None:
+def add_annotate(commands: Any) -> None:
     """Add the command `annotate`."""
-    parser = command(commands, "annotate", "annotate:annotate", "propose the steps of each episode, and name them")
+    parser = add_command(commands, "annotate", "annotate:annotate", "propose the steps of each episode, and name them")
     _captures(parser, "default: all")
     summary = "the names to pick from (default: the subtasks in the program's guideline)"
     parser.add_argument("--terms", action="append", default=[], metavar="TERM,...", help=summary)
@@ -50,9 +52,9 @@ def add_annotate(commands: Any, command: Command) -> None:
     parser.add_argument("--by", metavar="NAME", help="who chooses that (default: your login)")
 
 
-def add_accept_steps(actions: Any, command: Command) -> None:
+def add_accept_steps(actions: Any) -> None:
     """Add the command `labels accept-steps`."""
-    parser = command(actions, "accept-steps", "annotate:accept_steps", "accept many steps that `annotate` proposed")
+    parser = add_command(actions, "accept-steps", "annotate:accept_steps", "accept many steps that `annotate` proposed")
     _captures(parser, "or give --where or --all")
     parser.add_argument("--all", action="store_true", help="in every capture")
     summary = "leave those with less, from 0 to 1"

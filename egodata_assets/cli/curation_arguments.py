@@ -1,10 +1,11 @@
 """The options of the commands that curate robot data."""
 
 import argparse
-from collections.abc import Callable
 from typing import Any
 
-type Command = Callable[[Any, str, str, str], argparse.ArgumentParser]
+from egodata_assets.cli.options import (
+    add_command,
+)
 
 
 def add_episodes(command: argparse.ArgumentParser) -> None:
@@ -12,9 +13,9 @@ def add_episodes(command: argparse.ArgumentParser) -> None:
     command.add_argument("--episodes", metavar="FIRST:END", help="only these of each dataset: 0:20 is episodes 0 to 19")
 
 
-def add_check(commands: Any, command: Command) -> None:
+def add_check(commands: Any) -> None:
     """Add the command `check`."""
-    check = command(commands, "check", "check:check", "find a dataset's faults and worst episodes, with no set-up")
+    check = add_command(commands, "check", "check:check", "find a dataset's faults and worst episodes, with no set-up")
     check.add_argument(
         "source", metavar="SOURCE", help="a dataset, a recording, a folder of them, or hf://datasets/OWNER/NAME"
     )
@@ -25,20 +26,22 @@ def add_check(commands: Any, command: Command) -> None:
     check.add_argument("--program", metavar="P", help="judge by this program's limits (default: the built-in ones)")
 
 
-def add_score(commands: Any, command: Command) -> None:
+def add_score(commands: Any) -> None:
     """Add the command `score`."""
-    score = command(commands, "score", "score:score", "list episodes worst first, with reasons and where to look")
+    score = add_command(commands, "score", "score:score", "list episodes worst first, with reasons and where to look")
     summary = "list only the captures with this manifest value; it changes no score"
     score.add_argument("--where", action="append", default=[], metavar="KEY=VALUE", help=summary)
     score.add_argument("--all", action="store_true", help="every episode and every reason, as --json has them")
 
 
-def add_editing(commands: Any, command: Command) -> None:
+def add_editing(commands: Any) -> None:
     """Add the commands `trim`, `drop`, `restore` and `tasks`."""
-    trim = command(commands, "trim", "editing:trim", "propose to cut the idle starts and ends of episodes")
-    drop = command(commands, "drop", "editing:drop", "leave episodes out of every release")
-    restore = command(commands, "restore", "editing:restore", "put dropped episodes back")
-    tasks = command(commands, "tasks", "editing:tasks", "list the wordings of tasks with their counts, and unify them")
+    trim = add_command(commands, "trim", "editing:trim", "propose to cut the idle starts and ends of episodes")
+    drop = add_command(commands, "drop", "editing:drop", "leave episodes out of every release")
+    restore = add_command(commands, "restore", "editing:restore", "put dropped episodes back")
+    tasks = add_command(
+        commands, "tasks", "editing:tasks", "list the wordings of tasks with their counts, and unify them"
+    )
     either = trim.add_mutually_exclusive_group()
     either.add_argument("--apply", action="store_true", help="take the new bounds")
     either.add_argument("--undo", action="store_true", help="give trimmed episodes their old bounds back")
@@ -62,9 +65,9 @@ def add_editing(commands: Any, command: Command) -> None:
         parser.add_argument("--by", metavar="NAME", help="default: your login")
 
 
-def add_merge(commands: Any, command: Command) -> None:
+def add_merge(commands: Any) -> None:
     """Add the command `merge`."""
-    merge = command(commands, "merge", "merge:merge", "map robot datasets onto one layout, and ingest them")
+    merge = add_command(commands, "merge", "merge:merge", "map robot datasets onto one layout, and ingest them")
     summary = "a dataset's folder, file, s3:// or hf:// address, or its name in the lake; the first sets the layout"
     merge.add_argument("sources", nargs="+", metavar="SOURCE", help=summary)
     add_episodes(merge)

@@ -1,21 +1,21 @@
 """The options of `feedback` and `trace`."""
 
-import argparse
-from collections.abc import Callable
 from typing import Any
 
+from egodata_assets.cli.options import add_command
 
-def add_feedback(commands: Any, command: Callable[[Any, str, str, str], argparse.ArgumentParser]) -> None:
+
+def add_feedback(commands: Any) -> None:
     """Add the commands `feedback` and `trace`."""
     feedback = commands.add_parser("feedback", help="import a model's trials, and plan what to collect next")
     actions = feedback.add_subparsers(required=True, metavar="ACTION")
-    taking = command(actions, "import", "feedback:import_run", "record a training run, and the trials of its model")
+    taking = add_command(actions, "import", "feedback:import_run", "record a training run, and the trials of its model")
     taking.add_argument("file", metavar="FILE", help="the run, as YAML or JSON")
     taking.add_argument("--trials", metavar="SHEET", help="a CSV, .xlsx or JSONL file with a row for each trial")
     taking.add_argument("--by", metavar="NAME", help="default: your login")
-    command(actions, "list", "feedback:list_runs", "list the training runs")
-    plan = command(actions, "plan", "feedback:plan", "trace failures to data, and rank what to collect")
-    accept = command(actions, "accept", "feedback:accept", "make a proposed change, as the program's next version")
+    add_command(actions, "list", "feedback:list_runs", "list the training runs")
+    plan = add_command(actions, "plan", "feedback:plan", "trace failures to data, and rank what to collect")
+    accept = add_command(actions, "accept", "feedback:accept", "make a proposed change, as the program's next version")
     for parser in (plan, accept):
         parser.add_argument("program", metavar="PROGRAM")
         parser.add_argument("--run", metavar="NAME", help="default: the last that reported trials")
@@ -23,11 +23,11 @@ def add_feedback(commands: Any, command: Callable[[Any, str, str, str], argparse
     accept.add_argument("proposal", metavar="PROPOSAL", help="its id in the plan")
     accept.add_argument("--by", required=True, metavar="NAME")
     accept.add_argument("--why", metavar="TEXT", help="default: the plan's reason")
-    compare = command(actions, "compare", "feedback:compare", "compare two runs that followed one frozen protocol")
+    compare = add_command(actions, "compare", "feedback:compare", "compare two runs that followed one frozen protocol")
     compare.add_argument("runs_compared", nargs=2, metavar="RUN")
 
     summary = "follow a frame back to its source, or a source on to its releases"
-    trace = command(commands, "trace", "trace:trace", summary)
+    trace = add_command(commands, "trace", "trace:trace", summary)
     start = trace.add_mutually_exclusive_group(required=True)
     start.add_argument("name", nargs="?", metavar="PROGRAM@VERSION|CAPTURE")
     start.add_argument("--capture", metavar="ID")

@@ -1,14 +1,13 @@
 """The options of the command `search`."""
 
-from collections.abc import Callable
 from typing import Any
 
-from egodata_assets.cli.curation_arguments import Command
+from egodata_assets.cli.options import add_command, positive
 
 
-def add_search(commands: Any, command: Command, positive: Callable[[str], int]) -> None:
+def add_search(commands: Any) -> None:
     """Add the command `search`."""
-    search = command(commands, "search", "search:search", "find moments by a text, or those like an episode")
+    search = add_command(commands, "search", "search:search", "find moments by a text, or those like an episode")
     search.add_argument("text", nargs="*", metavar="TEXT", help="what the picture, the task or a label shows")
     search.add_argument("--like", metavar="EPISODE", help="an episode or a capture, by its id or a short name")
     search.add_argument("--top", type=positive, default=10, metavar="N", help="moments to give (default: %(default)s)")
