@@ -186,6 +186,7 @@ class Ingestion:
             Path(source).name
             for source, row in matches.overrides.items()
             if "consent" in row.values
+            and "rights" not in row.values | overrides.values
             and not (row.rights or row.doubts or overrides.rights or stated[source].manifest.rights)
         ]:
             self.reporter.warn(
