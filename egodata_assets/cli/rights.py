@@ -26,6 +26,8 @@ def decide(arguments: Namespace, out: Output) -> int:
         change = rights.decide(lake, scope, name := getattr(arguments, scope), decision, launch.process)
         if change.ends_rights:
             _report_reach(lake, change, out)
+        for warning in change.beyond_licenses:
+            out.warn(warning)
         releases = name_affected(change.affected, change.captures, out)
         extras = {capture: {"releases": releases.get(capture, [])} for capture in change.captures}
         report_captures(lake, change.captures, out, launch.failed, extras)

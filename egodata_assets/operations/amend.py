@@ -12,6 +12,7 @@ from egodata_assets.core.errors import BadDataError, EgodataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.manifest import manifest_key
 from egodata_assets.core.records.rights import Right
+from egodata_assets.operations.licenses import beyond_licenses, granted_by
 from egodata_assets.operations.processing import Process, Reporter, pending_among
 from egodata_assets.operations.sheets import read_metadata, remember_columns, report_faults
 from egodata_assets.operations.tasks import record_wordings
@@ -84,6 +85,8 @@ def amend_captures(
     faults = [remark for remark in remarks if remark.startswith(fault_prefixes)]
     for remark in (remark for remark in remarks if not remark.startswith(fault_prefixes)):
         reporter.warn(remark)
+    for warning in beyond_licenses(lake, {target: granted_by(changes[target]) for target in changes}):
+        reporter.warn(warning)
     report_faults(faults, reporter)
     affected = recall.enforce(lake, user_programs())
     process(pending_among(lake, changes))

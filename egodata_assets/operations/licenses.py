@@ -1,13 +1,36 @@
-"""Keeps `--allow all` from giving rights that a dataset's licence does not, and says what it left out."""
+"""Keeps `--allow all` from giving rights that a dataset's licence does not, and says so when a person gives one."""
 
 from collections.abc import Collection, Mapping
 
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.datasets import COMMIT, DATASET, LICENSE
-from egodata_assets.capture.ingest.licenses import limit_of
-from egodata_assets.core.records.rights import Right
+from egodata_assets.capture.ingest.licenses import Limit, limit_of
+from egodata_assets.core.lake import Lake
+from egodata_assets.core.records.rights import Right, parse_rights
 from egodata_assets.operations.dataset_names import Upload, dataset_of
 from egodata_assets.operations.processing import Reporter
+from egodata_assets.pipeline import selection
+
+
+def granted_by(overrides: Overrides) -> set[Right]:
+    """Return the rights that overrides give, one by one or as the manifest's list."""
+    return {*parse_rights(overrides.values.get("rights") or ()), *overrides.rights} - overrides.refused
+
+
+def beyond_licenses(lake: Lake, granted: Mapping[str, Collection[Right]]) -> list[str]:
+    """Return a warning for each dataset whose licence does not give a right that one of its captures was granted."""
+    every = selection.plain_keys_by_capture(lake) if any(granted.values()) else {}
+    warnings = (
+        _on_their_word(keys[DATASET], limit_of(keys.get(LICENSE), is_from_hub=COMMIT in keys), rights)
+        for capture, rights in granted.items()
+        if DATASET in (keys := every.get(capture, {}))
+    )
+    return list(dict.fromkeys(filter(None, warnings)))
+
+
+def _on_their_word(dataset: str, limit: Limit, granted: Collection[Right]) -> str | None:
+    named = ", ".join(right for right in Right if right in limit.rights and right in granted)
+    return f"{dataset}: {limit.why}. It gets {named} on your word alone." if named else None
 
 
 class LicenseGuard:
@@ -46,9 +69,10 @@ class LicenseGuard:
                 f"{dataset}: {limit.why}, so `--allow all` does not give {', '.join(withheld)}.{blocks} If you have "
                 f"the owner's permission, name each right that it covers, as in `--allow all,{withheld[-1]}`."
             )
-        if named := [right for right in given if right not in overrides.unnamed]:
-            self._say(f"{dataset}: {limit.why}. It gets {', '.join(named)} on your word alone.")
-        return overrides.withholding(limit.rights)
+        limited = overrides.withholding(limit.rights)
+        if warning := _on_their_word(dataset, limit, granted_by(limited)):
+            self._say(warning)
+        return limited
 
     def _say(self, text: str) -> None:
         if text not in self._said:

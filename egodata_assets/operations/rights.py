@@ -13,6 +13,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.custody import Amendment
 from egodata_assets.core.records.rights import Right, RightsDecision, TieKind, parse_moment, parse_rights
+from egodata_assets.operations.licenses import beyond_licenses
 from egodata_assets.operations.processing import Process
 from egodata_assets.operations.search import forget_withdrawn
 from egodata_assets.pipeline import derivatives, selection
@@ -30,6 +31,7 @@ class RightsChange:
     spared: list[str]  # those that keep the rights, since a person said that they are someone else's
     affected: recall.Affected
     ends_rights: bool
+    beyond_licenses: list[str]  # a warning for each dataset whose licence does not give what was granted
 
     @property
     def reached(self) -> list[str]:
@@ -104,7 +106,8 @@ def _follow_up(
 
     ends_rights = decision.action == "withdraw" or bool(decision.expires and decision.expires <= now())
     spared = [capture for capture in captures if ends_rights and capture not in owned and keeps_rights(capture)]
-    change = RightsChange(captures, owned, copies, spared, affected, ends_rights)
+    unlicensed = [] if ends_rights else beyond_licenses(lake, dict.fromkeys(captures, decision.rights))
+    change = RightsChange(captures, owned, copies, spared, affected, ends_rights, unlicensed)
     if ends_rights:
         forget_withdrawn(lake, change.reached, decision.rights)
     process(captures)

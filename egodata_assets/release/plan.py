@@ -30,7 +30,7 @@ from egodata_assets.pipeline.where import Matches, in_both, matching
 from egodata_assets.release import episode_selection, keeping, omissions, transfer, withdrawals
 from egodata_assets.release.agreement import refuse_disagreeing_sources
 from egodata_assets.release.cached_lake import CachedLake, SlimCaptureState
-from egodata_assets.release.credits import credits_of
+from egodata_assets.release.credits import credits_of, license_notes
 from egodata_assets.release.errors import EmptyReleaseError, ReleaseBlockedError
 from egodata_assets.release.free_text import scrub_capture
 from egodata_assets.release.identifying_names import identifying_name_notes, name_exclusion_reason
@@ -174,6 +174,7 @@ def make_plan(
                 if key not in layout.keys
             ),
             *identifying_name_notes(states, views, "parquet" in formats),
+            *license_notes(credited, needed),
             *labelled.notes,
             *measured_lags,
             *keeping.curation_notes(curation),

@@ -213,7 +213,7 @@ class Handler(BaseHTTPRequestHandler):
             for tag, commit in repository.tags.items()
         ]
         main = {"name": "main", "ref": "refs/heads/main", "targetCommit": repository.head}
-        return {"branches": [main], "converts": [], "tags": tags}
+        return {"branches": [main], "converts": [], "tags": tags, "pullRequests": []}
 
     @route("GET", API + "/commits/main")
     def commits(self, name):

@@ -126,12 +126,14 @@ def test_making_a_repository_public_is_a_public_delivery_of_every_version_in_it(
     assert copies(lake, "1") == copies(lake, "2") == [(ADDRESS, True, True)]
 
 
-@pytest.mark.parametrize("obstacle", ["right to publish", "commits that this lake did not make"])
+@pytest.mark.parametrize("obstacle", ["right to publish", "commits that this lake did not make", "refs/tags/raw"])
 def test_a_repository_stays_private_if_its_history_may_not_be_shown(lake, hub, obstacle):
     publish(lake, "1")
     repository = hub.repositories["lab/pick"]
     if "right" in obstacle:
         withdraw_publish(lake, "take-1")
+    elif "refs" in obstacle:
+        repository.tags["raw"] = repository.head
     else:
         files = repository.files
         repository.commit(files | {"notes.txt": b"private"})
@@ -141,6 +143,16 @@ def test_a_repository_stays_private_if_its_history_may_not_be_shown(lake, hub, o
         publish(lake, "2", is_public=True)
 
     assert repository.is_private
+
+
+def test_a_right_that_is_withdrawn_during_the_upload_keeps_the_repository_private(lake, hub, monkeypatch):
+    verify = layout.verify
+    monkeypatch.setattr(layout, "verify", lambda *given: withdraw_publish(lake, "take-1") or verify(*given))
+
+    with pytest.raises(EgodataError, match="right to publish"):
+        publish(lake, is_public=True)
+
+    assert hub.repositories["lab/pick"].is_private
 
 
 def test_a_repository_that_was_deleted_and_made_again_holds_no_earlier_version(lake, hub):
@@ -194,6 +206,7 @@ def test_an_erasure_names_the_repository_that_still_has_the_footage(egodata, wit
     publish(lake)
     erased = egodata("erase", "--capture", "take-1", "--why", "Asked", "--yes", "--json").json
     assert erased["published"] == {"teleop@1": [ADDRESS]}
+    assert "teleop@1 was erased, and is still in the history" in publish(lake, "2").remarks[0]
 
 
 @pytest.mark.parametrize(

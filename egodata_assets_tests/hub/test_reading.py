@@ -14,7 +14,7 @@ from egodata_assets.capture.ingest.episode_ranges import parse_episodes
 from egodata_assets.capture.ingest.licenses import limit_of
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.hub.address import HubAddress, parse_address
-from egodata_assets.core.records.rights import Right
+from egodata_assets.core.records.rights import Right, Use
 from egodata_assets.operations import inspection
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.hub.ingesting import ingest
@@ -241,6 +241,21 @@ def test_allow_all_leaves_out_what_the_licence_forbids_until_that_right_is_named
     named = ingest(lake, ADDRESS, "0:2", allow="all,commercial_train")
 
     assert (lacking(lake, named.captures[0]), "on your word" in named.said) == (set(), True)
+
+
+def test_every_way_to_give_a_right_that_the_licence_forbids_says_so(egodata, without_runs, platform, hub, tmp_path):
+    hub.add("ann/cubes", arms.record(tmp_path / "a", arms.demonstrations(1, 1, 20)).root, "cc-by-nc-4.0")
+    listed = ingest(platform.lake, ADDRESS, allow="", rights="all")
+    (capture,) = listed.captures
+    (sheet := tmp_path / "rights.csv").write_text(f"id,commercial_train\n{capture},yes\n")
+
+    amended = egodata("amend", "--metadata", sheet, "--why", "Permission")
+    granted = egodata("rights", "grant", "--capture", capture, "all")
+
+    for said in (listed.said, amended.err, granted.err):
+        assert "It gets commercial_train on your word alone" in " ".join(said.split())
+    notes = platform.export("teleop", use=Use.COMMERCIAL_TRAIN).result.plan.notes
+    assert any("It has commercial_train by a separate grant" in note for note in notes)
 
 
 def test_a_gated_dataset_is_not_passed_on_under_allow_all(lake, hub, cubes):

@@ -71,6 +71,18 @@ def test_sql_and_where_have_the_dataset_of_a_state_that_was_written_without_one(
         ({"README.md": "---\nlicense:\n- mit\n- cc-by-4.0\n---\n"}, "mit, cc-by-4.0"),
         ({"README.md": "---\n: [\n---\n", "LICENSE.txt": "  Apache License\n Version 2.0, January"}, "Apache-2.0"),
         ({"LICENSE": "Attribution-NonCommercial-ShareAlike 4.0 International"}, "CC-BY-NC-SA-4.0"),
+        ({"LICENSE-DATA": "Attribution-NonCommercial-NoDerivs 3.0 Unported"}, "CC-BY-NC-ND-3.0"),
+        ({"README.md": "---\ntags: [a]\nlicense: cc-by-nc-4.0\ntags: [b\n---\n"}, "cc-by-nc-4.0"),
+        ({"README.md": "---\nlicense: cc\nlicense_name: cc-by-nc-4.0\n---\n"}, "cc, cc-by-nc-4.0"),
+        (
+            {"README.md": "---\nlicense: apache-2.0\n---\n", "LICENSE": "The data is under CC BY-NC-SA 4.0."},
+            "apache-2.0, non-commercial terms in the dataset's LICENSE file",
+        ),
+        (
+            {"LICENSE": "MIT License\nThe videos are for research only."},
+            "non-commercial terms in the dataset's LICENSE file",
+        ),
+        ({"LICENSE": "Use it for any purpose, commercial or non-commercial."}, "see the dataset's LICENSE file"),
         ({"LICENSE": "All rights reserved."}, "see the dataset's LICENSE file"),
         ({"dataset_info.json": json.dumps({"redistributionInfo": {"license": "CC BY 4.0"}})}, "CC BY 4.0"),
         ({"README.md": "The code has license: mit", "code/LICENSE": "MIT License"}, None),

@@ -2,6 +2,8 @@
 
 import shutil
 
+import cv2
+import numpy as np
 import pytest
 
 from egodata_assets.capture import ledger
@@ -22,6 +24,8 @@ def ingest(tmp_path):
 
     def run(draft, name="cubes", episodes=None):
         shutil.rmtree(tmp_path / name, ignore_errors=True)
+        for video in draft.videos.values() if isinstance(draft, Draft) else ():
+            video.setdefault("options", {"qp": "0"})  # lossless, since LeRobot joins videos without encoding them again
         draft.write(tmp_path / name) if isinstance(draft, Draft) else draft(tmp_path / name)
         with open_lake() as lake:
             return ingest_into(lake, tmp_path / name, episodes)
@@ -58,6 +62,17 @@ def test_a_dropped_episode_stays_dropped_when_its_file_grows(egodata, without_ru
 
     released = platform.export("teleop").result.plan.episodes
     assert sorted(episode.capture for episode in released) == [kept.id, new.id]
+
+
+def test_a_dropped_episode_stays_dropped_when_its_video_is_encoded_again(egodata, without_runs, platform, ingest):
+    episodes = arms.demonstrations(seed=1, count=2, steps=20)
+    (dropped,) = platform.judge_all(ingest(lambda root: arms.record(root, episodes[:1], cameras={"top": 1})).captures)
+    egodata("drop", dropped.id, "--why", "The cube fell")
+
+    captures = ingest(lambda root: arms.record(root, episodes, cameras={"top": 1}), episodes="0:1").captures
+
+    (again,) = platform.judge_all(captures)
+    assert (again.id, again.revision, len(again.episodes), len(again.dropped)) == (dropped.id, 2, 0, 1)
 
 
 def test_a_longer_copy_under_another_name_is_a_duplicate_of_what_the_lake_has(lake, ingest):
@@ -106,6 +121,31 @@ def test_episodes_keep_their_captures_when_one_before_them_is_deleted(ingest):
     assert f"another episode has taken: {first[0]}." in again.said
 
 
+def filmed(draw):
+    draft = Draft("v2.1", (6,))
+    draft.videos[f"chunk-000/{CAMERA}/episode_000000"] |= {"size": (320, 240), "draw": draw}
+    draft.features[CAMERA]["shape"] = [240, 320, 3]
+    return draft
+
+
+def test_a_blur_at_the_source_replaces_the_sharp_footage(lake, ingest):
+    sharp = np.random.default_rng(0).integers(0, 255, (240, 320, 1), np.uint8).repeat(3, axis=2)
+    blurred = sharp.copy()
+    blurred[60:140, 100:180] = cv2.blur(sharp[60:140, 100:180], (9, 9))
+    first = ingest(filmed(lambda _: sharp)).captures
+    ((_, identity),) = uploads(lake, first)
+
+    assert ingest(filmed(lambda _: blurred)).captures == first
+    assert [(number, now == identity) for number, now in uploads(lake, first)] == [(2, False)]
+
+
+def test_a_covered_camera_does_not_make_another_episode_the_same_one(ingest):
+    first, other = (filmed(lambda _: np.zeros((240, 320, 3), np.uint8)) for _ in range(2))
+    other.add("action", lambda number: [9.0 - number, 1.0])
+
+    assert ingest(first).captures != ingest(other).captures
+
+
 def test_an_erasure_knows_that_a_later_file_holds_the_episode_too(lake, ingest):
     (first,) = ingest(Draft(lengths=(6,))).captures
     _, second = ingest(Draft(lengths=(6, 8))).captures
@@ -120,6 +160,8 @@ def test_an_erased_episode_does_not_come_back_in_a_longer_file(lake, ingest):
     (first,) = ingest(Draft(lengths=(6,))).captures
     removal.erase(lake, scope_of(lake, [first], None, "erase", "Robin", "Asked"))
 
+    assert not ingest(Draft(lengths=(6, 8)), episodes="0:1").captures
+    assert not lake.store.list("raw/objects")
     again = ingest(Draft(lengths=(6, 8)))
 
     assert "episode-000000 is not ingested: it was erased" in again.said

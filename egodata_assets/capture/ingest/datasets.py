@@ -18,10 +18,16 @@ if TYPE_CHECKING:
 
 DATASET, LICENSE, COMMIT = "dataset", "dataset_license", "dataset_commit"  # manifest keys
 _HUB_SNAPSHOT = re.compile(r"/datasets--([^/]+?)--([^/]+)/snapshots/[^/]+$")
-_LICENSE_FILE = re.compile(r"(licen[cs]e|copying)(\.(txt|md))?", re.IGNORECASE)
+_LICENSE_FILE = re.compile(r"(data(set)?[-_])?(licen[cs]e|copying)([-_.]data(set)?)?(\.(txt|md|rst))?", re.IGNORECASE)
 _MAX_LENGTH = 200
-_CREATIVE_COMMONS = re.compile(r"attribution((?:-noncommercial)?(?:-sharealike|-noderivatives)?) (\d\.\d)")
-_TERMS = {"-noncommercial": "-NC", "-sharealike": "-SA", "-noderivatives": "-ND"}
+_CARD_ENTRY = re.compile(r"^licen[cs]e(?:s|_name)?[ \t]*:.*(?:\n[ \t-].*)*", re.MULTILINE)
+_CREATIVE_COMMONS = re.compile(r"attribution((?:-noncommercial)?(?:-sharealike|-noderiv(?:ative)?s)?) (\d\.\d)")
+_LIMITS = {  # as the text of a licence file words them
+    "non-commercial": r"\bby[- ]nc\b|(?<!commercial or )(?<!commercial and )\bnon[- ]?commercial\b"
+    r"|\b(no|not for|not be used for( any)?) commercial\b|\b(research|academic) (use |purposes? )?only\b",
+    "no-derivatives": r"\bby([- ]nc)?[- ]nd\b|\bno-?deriv",
+}
+_TERMS = {"-noncommercial": "-NC", "-sharealike": "-SA", "-noderiv": "-ND"}
 _TITLES = {
     "Apache-2.0": r"apache license,? version 2\.0",
     "MIT": r"\bmit license\b",
@@ -82,14 +88,14 @@ def _in_card(text: str) -> str | None:
     """Read a Hugging Face card's front matter, in which `other` points to `license_name`."""
     if not (front := re.match(r"\ufeff?\s*---\s*\n(.*?)\n---", text, re.DOTALL)):
         return None
-    with suppress(BadDataError):
-        values = documents.parse("README.md", front[1].encode()).values
-        stated = values.get("license") or values.get("licenses")
-        names = [name for name in (stated if isinstance(stated, list) else [stated]) if isinstance(name, str)]
-        other = values.get("license_name")
-        names = [other if name == "other" and isinstance(other, str) else name for name in names]
-        return ", ".join(name for name in names if name != "unknown")
-    return None
+    names, own_names = list[str](), list[str]()
+    for entry in _CARD_ENTRY.findall(front[1]):  # each by itself, so that a fault in another key hides no licence
+        with suppress(BadDataError):
+            for key, stated in documents.parse("README.md", entry.encode()).values.items():
+                texts = (name for name in (stated if isinstance(stated, list) else [stated]) if isinstance(name, str))
+                (own_names if key.endswith("_name") else names).extend(texts)
+    names = [own_names[0] if name == "other" and own_names else name for name in names]
+    return strictest([text for text in (", ".join(name for name in names if name != "unknown"), *own_names) if text])
 
 
 def _in_rlds(text: str) -> str | None:
@@ -100,11 +106,14 @@ def _in_rlds(text: str) -> str | None:
 
 
 def _in_file(name: str, text: str) -> str | None:
-    """Name a licence by its title. One that has no known title is not guessed at."""
+    """Name a licence by its title, or else by the limits that its text has words for."""
     if identifier := re.search(r"SPDX-License-Identifier:(.+)", text):
         return identifier[1]
-    title = " ".join(text.lower().split())[:_MAX_LENGTH]
+    title = (words := " ".join(text.lower().split()))[:_MAX_LENGTH]
     if commons := _CREATIVE_COMMONS.search(title):
         return "CC-BY" + "".join(code for term, code in _TERMS.items() if term in commons[1]) + f"-{commons[2]}"
+    limits = [limit for limit, pattern in _LIMITS.items() if re.search(pattern, words)]
+    if limits and "general public license" not in title:  # whose text speaks of noncommercial copies, and limits none
+        return f"{' and '.join(limits)} terms in the dataset's {name} file"
     known = next((code for code, pattern in _TITLES.items() if re.search(pattern, title)), None)
     return known or (f"see the dataset's {name} file" if title else None)

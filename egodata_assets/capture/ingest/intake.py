@@ -46,6 +46,7 @@ def receive(
 
     `batch` collects the revisions of one command, so that two of its sources never become one capture.
     """
+    known_episodes.refuse_before_copying(lake, arrival)
     # Copy the recording first: if it was erased, its manifest and sidecars must not come in either.
     largest_first = sorted(arrival.files.items(), key=lambda pair: (pair[0] in arrival.manifests, -pair[1].size_bytes))
     copied = {name: lake.keep_original(arrival.store, entry) for name, entry in largest_first}

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from egodata_assets.capture import ledger
@@ -21,9 +22,10 @@ from egodata_assets.core.subprocesses import ProcessDiedError
 from egodata_assets.sources.readers import lerobot
 from egodata_assets.sources.readers.base import ReadError, linked_folder
 from egodata_assets.sources.readers.isolation import call_in_subprocess
-from egodata_assets.sources.readers.lerobot_sameness import Contents, contents_of, have_same_pictures
+from egodata_assets.sources.readers.lerobot_sameness import Contents, Likeness, compare_pictures, contents_of
 
 _captures_by_stem: WeakKeyDictionary[Lake, dict[str, list[str]]] = WeakKeyDictionary()
+_has_erased_rows: WeakKeyDictionary[Lake, bool] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ def recognise(upload: Episode, arrival: Arrival, identity: str) -> Recognised | 
     """Return what an upload is to be stored as, if a capture is the same episode in other files.
 
     That capture keeps its recordings, and so its identity and all that people decided about it. If only the rows or
-    only the pictures at an address have changed, the upload is a new revision of the capture from there.
+    only the pictures at an address have changed, the upload is a new revision of the capture from there. So is one
+    whose pictures merely look the same, since a face that was blurred at the source cannot be told from noise.
     """
     lake, log = upload.lake, ledger.identity_claims(identity)
     claims = lake.history(log, IdentityClaim)
@@ -92,15 +95,35 @@ def recognise(upload: Episode, arrival: Arrival, identity: str) -> Recognised | 
         has_rows = stored.contents is not None and stored.contents.rows == upload.contents.rows
         if claimed and last.identity == identity:
             return Recognised(capture, upload)
-        has_pictures = _have_same_pictures(stored, upload) if has_rows or is_at_address else False
-        if has_rows and has_pictures is not False:
-            found = capture, _with_stored_recordings(capture, last, stored, upload, arrival)
+        pictures = _compare_pictures(stored, upload) if has_rows or is_at_address else Likeness()
+        if has_rows and pictures.are_alike:
+            found = capture, _as_same_episode(capture, last, stored, upload, arrival, pictures)
             break
-        if is_at_address and (has_pictures or (has_rows and upload.contents.has_values)):
+        if is_at_address and (pictures.change or (has_rows and upload.contents.has_values)):
             found = capture, Recognised(capture, upload)
     if found and not claimed:
         lake.append(log, IdentityClaim(capture=found[0], files=upload.recordings))
     return found and found[1]
+
+
+def refuse_before_copying(lake: Lake, arrival: Arrival) -> None:
+    """Raise if an upload is an erased episode in new files. Once copied, they would be nobody's, and never erased."""
+    if not arrival.part or arrival.part.reader != lerobot.READER.name:
+        return
+    if lake not in _has_erased_rows:
+        _has_erased_rows[lake] = any(entry.key.startswith(lake.tombstone_key("rows-")) for entry in lake.tombstones())
+    if not _has_erased_rows[lake]:
+        return
+    receipts = {name: lake.read(lake.copy_receipt(arrival.store, e), Checksum) for name, e in arrival.files.items()}
+    kept = {name: file for name, file in receipts.items() if file and lake.store.entry(lake.original_key(file.sha256))}
+    with lake.new_folder() as folder:
+
+        def fetch(name: str) -> Path:
+            key = arrival.files[name].key
+            return lake.original(kept[name]) if name in kept else arrival.store.local_path(key, folder)
+
+        if kept.keys() != receipts.keys() and (contents := contents_of(arrival.files, fetch, arrival.part.name)):
+            _refuse_if_erased(lake, rows_key(contents, arrival.name))
 
 
 def _refuse_if_erased(lake: Lake, key: str) -> None:
@@ -124,17 +147,19 @@ def _is_from_dataset(last: Revision, arrival: Arrival) -> bool:
     return datasets.location_of(last.source, last.part, last.files) == arrival.dataset_location
 
 
-def _with_stored_recordings(
-    capture: str, last: Revision, stored: Episode, upload: Episode, arrival: Arrival
+def _as_same_episode(
+    capture: str, last: Revision, stored: Episode, upload: Episode, arrival: Arrival, pictures: Likeness
 ) -> Recognised:
     is_own = stem_of(capture) == slug(arrival.name) or _is_from_dataset(last, arrival)
+    if is_own and not pictures.are_equal:
+        return Recognised(capture, upload)
     if stored.contents == upload.contents or not is_own:
         kept = {name: file for name, file in stored.files.items() if name not in last.manifests}
         manifests = {name: upload.files[name] for name in arrival.manifests}
         return Recognised(capture if is_own else None, replace(stored, files=kept | manifests))
     described = {name: file for name, file in upload.files.items() if name not in upload.recordings}
     reworded = replace(stored, files=described | stored.recordings)
-    fits = reworded.contents == upload.contents and _have_same_pictures(reworded, upload) is not False
+    fits = reworded.contents == upload.contents and _compare_pictures(reworded, upload).are_equal
     return Recognised(capture, reworded if fits else upload)
 
 
@@ -157,7 +182,7 @@ def _candidates(lake: Lake, name: str, contents: Contents) -> Iterator[str]:
     return (capture for capture in captures if ledger.exists(lake, capture))
 
 
-def _have_same_pictures(first: Episode, second: Episode) -> bool | None:
+def _compare_pictures(first: Episode, second: Episode) -> Likeness:
     lake = first.lake
     with lake.new_folder() as folder, suppress(ProcessDiedError, ReadError):
         places = [
@@ -165,5 +190,5 @@ def _have_same_pictures(first: Episode, second: Episode) -> bool | None:
             for side, each in (("first", first), ("second", second))
         ]
         size_bytes = sum(file.size_bytes for file in second.recordings.values())
-        return call_in_subprocess(partial(have_same_pictures, *places), min(size_bytes, 10**8))
-    return False
+        return call_in_subprocess(partial(compare_pictures, *places), min(size_bytes, 10**8))
+    return Likeness()

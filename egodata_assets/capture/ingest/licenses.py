@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from egodata_assets.core.records.rights import Right
 
 GATED = "gated on the Hub"  # stated beside a licence, as its owner sets terms of their own
-_NON_COMMERCIAL = re.compile(r"\bnc\b|non-?commercial|\b(research|academic)-(use-)?only\b|\bc-uda\b")
-_NO_DERIVATIVES = re.compile(r"\bnd\b|no-?deriv")
+_NON_COMMERCIAL = re.compile(
+    r"\bnc(?![a-z])|non-?commercial|\b(no|not-for)-commercial|\b(research|academic)-(use-|purposes?-)?only\b|\bc-uda\b"
+)
+_NO_DERIVATIVES = re.compile(r"\bnd(?![a-z])|no-?deriv")
 _OPEN = re.compile(
     r"(apache(-license)?|mit(-license)?|bsd(-[23]-clause(-clear)?)?|cc0|cc-by(-sa)?|odc-by|odbl|pddl|unlicense|isc|zlib"
     r"|cdla-(permissive|sharing)|[al]?gpl|mpl|afl|ecl|epl|eupl|bsl|wtfpl|etalab|creative-commons-attribution)"

@@ -61,7 +61,7 @@ def publish(
     if repository and not repository.is_private:
         _check_public(lake, delivery, earlier)
     elif is_public:
-        _check_history(lake, programs, delivery, earlier, titles)
+        _check_history(lake, programs, delivery, earlier, address if repository else None)
     commit, is_shown = _plan(lake, repository, name, contents, earlier, tags) if repository else (None, True)
 
     known = earlier.get(name)
@@ -77,14 +77,17 @@ def publish(
         raise EgodataError(f"{address} failed verification. Publish to a new repository.\n  {problems}")
     for tag in (tag_of(name.version), *[LEROBOT_TAG] * is_shown):
         _point_tag(address, tag, commit, tags)
-    if is_public:
+    if is_public and look_up(address).is_private:
+        # Again, since an upload may take hours and what was once public cannot be taken back.
+        _check_history(lake, programs, delivery, {**earlier, name: delivery}, address)
         _make_public(lake, address, by, {n: d for n, d in earlier.items() if n != name})
     if not is_recorded:
         lake.append(name.deliveries, delivery.model_copy(update={"is_verified": True, "commit": commit, "at": now()}))
     splits = [str(split) for split, count in export.episodes.items() if count]
     loading = layout.loading_calls(address.repository, splits, None if is_shown else tag_of(name.version))
     remarks = [
-        f"{other} was recalled, and is still in the history of {address}. Only deleting the repository removes it."
+        f"{other} was {'erased' if lake.store.entry(other.erasure) else 'recalled'}, and is still in the history of "
+        f"{address}. Only deleting the repository removes it."
         for other in earlier
         if _is_recalled(lake, other)
     ]
@@ -116,7 +119,7 @@ def _deliveries_to(lake: Lake, address: HubAddress) -> Deliveries:
 
 
 def _is_recalled(lake: Lake, name: ReleaseName) -> bool:
-    return lake.store.entry(name.recall_pointer) is not None
+    return any(map(lake.store.entry, (name.recall_pointer, name.erasure)))
 
 
 def _tags(address: HubAddress) -> dict[str, str]:
@@ -205,7 +208,9 @@ def _check_public(lake: Lake, delivery: Delivery, earlier: Deliveries) -> None:
         )
 
 
-def _check_history(lake: Lake, programs: Programs, delivery: Delivery, earlier: Deliveries, titles: list[str]) -> None:
+def _check_history(
+    lake: Lake, programs: Programs, delivery: Delivery, earlier: Deliveries, existing: HubAddress | None
+) -> None:
     """Raise if a private repository has ever held anything that may not be made public."""
     advice = f"Making {delivery.to} public would show its whole history, so name a new repository."
     try:
@@ -213,8 +218,23 @@ def _check_history(lake: Lake, programs: Programs, delivery: Delivery, earlier: 
             publishing.publishable(lake, programs, other, delivery)
     except EgodataError as error:
         raise EgodataError(f"{advice} {error}") from None
-    if unknown := [title for title in titles if title not in map(upload.title_of, earlier)]:
+    if not existing:
+        return
+    if unknown := [title for title in _titles(existing) if title not in map(upload.title_of, earlier)]:
         raise EgodataError(f"{advice} It has commits that this lake did not make: {some_of(map(repr, unknown), 3)}.")
+    if others := _other_refs(existing):
+        raise EgodataError(f"{advice} It has branches, tags or pull requests of its own: {some_of(others, 3)}.")
+
+
+def _other_refs(address: HubAddress) -> list[str]:
+    """Return the branches, tags and pull requests that publishing did not make. Each may hold other files."""
+    from huggingface_hub import HfApi
+
+    with asking(address):
+        refs = HfApi().list_repo_refs(address.repository, repo_type="dataset", include_pull_requests=True)
+    every = (ref.ref for ref in (*refs.branches, *refs.tags, *(refs.pull_requests or ())))
+    ours = ("refs/heads/main", f"refs/tags/{LEROBOT_TAG}")
+    return [ref for ref in every if ref not in ours and not ref.startswith(f"refs/tags/{tag_of('')}")]
 
 
 def _record_as_public(lake: Lake, deliveries: Deliveries, by: str) -> None:
@@ -226,7 +246,6 @@ def _record_as_public(lake: Lake, deliveries: Deliveries, by: str) -> None:
 def _make_public(lake: Lake, address: HubAddress, by: str, others: Deliveries) -> None:
     from huggingface_hub import HfApi
 
-    if look_up(address).is_private:
-        _record_as_public(lake, others, by)
-        with asking(address, writes=True):
-            HfApi().update_repo_settings(address.repository, private=False, repo_type="dataset")
+    _record_as_public(lake, others, by)
+    with asking(address, writes=True):
+        HfApi().update_repo_settings(address.repository, private=False, repo_type="dataset")

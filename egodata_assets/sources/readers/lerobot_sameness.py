@@ -23,7 +23,7 @@ from egodata_assets.sources.readers.lerobot_rows import BOOKKEEPING, open_meta
 
 _PLACES = ("index", "episode_index", "task_index")  # they say where a row is stored, and not what it holds
 _GRID = (16, 12)  # cells across and down
-_MAX_LEVELS_APART = 12  # of 255, in a cell's mean colour: more than encoding again changes, less than an edit does
+_MAX_LEVELS_APART = 12  # of 255, in a cell's mean colour: more than encoding again changes
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,15 @@ class Contents:
     rows: str
     has_values: bool  # some value other than a time or an index changes, so no other recording has these rows
     description: str  # its tasks, rate, robot and features
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """How the pictures of two episodes compare. Those of two that have none are equal, and never change."""
+
+    are_alike: bool = False  # but for the noise of encoding, or an edit that keeps the colours, such as a blur
+    are_equal: bool = False
+    change: bool = False  # a covered or frozen camera looks the same in every episode, so it identifies none
 
 
 def contents_of(names: Collection[str], fetch: Callable[[str], Path], part: str) -> Contents | None:
@@ -69,32 +78,46 @@ def _meaning(feature: dict[str, Any]) -> list[Any]:
     return [feature.get("names"), *(place[key] for place in places for key in ("unit", "units") if key in place)]
 
 
-def have_same_pictures(first: tuple[Path, str], second: tuple[Path, str]) -> bool | None:
-    """Return whether two episodes show the same in every frame, but for encoding noise, or None if neither has any.
+def compare_pictures(first: tuple[Path, str], second: tuple[Path, str]) -> Likeness:
+    """Compare two episodes frame by frame.
 
     Each is a dataset's folder and the episode's name. A camera that cannot be read counts as different.
     """
-    are_same = None
+    are_equal, change, openings = True, False, dict[str, NDArray[Any]]()
     try:
         for a, b in zip_longest(_pictures(*first), _pictures(*second)):
-            if not (are_same := bool(a and b and a[0] == b[0] and np.allclose(a[1], b[1], rtol=0, atol=a[2]))):
-                break
+            if not (a and b and (a.key, a.pixels.shape) == (b.key, b.pixels.shape) and a.looks_like(b.cells)):
+                return Likeness()
+            are_equal = are_equal and np.array_equal(a.pixels, b.pixels)
+            change = change or not a.looks_like(openings.setdefault(a.key, a.cells))
     except (ReadError, *MALFORMED) as error:
         raise_if_system_error(error)
-        return False
-    return are_same
+        return Likeness()
+    return Likeness(True, are_equal, change)
 
 
-def _pictures(folder: Path, part: str) -> Iterator[tuple[object, NDArray[Any], int]]:
-    """Yield the camera and size of each frame and depth map, its values, and how far those may differ."""
+@dataclass(frozen=True)
+class _Picture:
+    key: str
+    pixels: NDArray[Any]
+    cells: NDArray[Any]
+    tolerance: int
+
+    def looks_like(self, cells: NDArray[Any]) -> bool:
+        return self.cells.shape == cells.shape and np.allclose(self.cells, cells, rtol=0, atol=self.tolerance)
+
+
+def _pictures(folder: Path, part: str) -> Iterator[_Picture]:
     meta, episode = open_meta(folder, part)
     for is_depth in (False, True):
         for label, key in sorted(lerobot.labels_of(meta, is_depth=is_depth).items()):
             if key in episode.videos and episode.videos[key].file not in meta.names:
                 continue
             if is_depth:
-                yield from (((key, m.shape), np.nan_to_num(m), 0) for m in lerobot.depths(folder, label, part=part))
+                maps = map(np.nan_to_num, lerobot.depths(folder, label, part=part))
+                yield from (_Picture(key, depth, depth, 0) for depth in maps)
                 continue
             for frame in lerobot.frames(folder, label, part=part):
-                cells = cv2.resize(frame.to_ndarray(format="rgb24"), _GRID, interpolation=cv2.INTER_AREA)
-                yield (key, frame.width, frame.height), cells.astype(np.int16), _MAX_LEVELS_APART
+                pixels = frame.to_ndarray(format="rgb24")
+                cells = cv2.resize(pixels, _GRID, interpolation=cv2.INTER_AREA)
+                yield _Picture(key, pixels, cells.astype(np.int16), _MAX_LEVELS_APART)

@@ -116,6 +116,8 @@ def _refuse_lifting_unawares(call: Call, form: RightsForm, name: str | None) -> 
 
 def _warn_of(lake: Lake, change: rights.RightsChange, is_grant: bool, job: Job) -> None:
     if is_grant:
+        for warning in change.beyond_licenses:
+            job.warn(warning)
         rows = catalog.read(lake, ("id", "blockers")).filter(pl.col("id").is_in(change.captures))
         for capture, blockers in rows.filter(pl.col("blockers").list.len() > 0).iter_rows():
             job.warn(f"{capture} is still kept out of releases: {blockers[0].partition('. ')[0]}.")
