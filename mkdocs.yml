@@ -30,24 +30,26 @@ nav:
       - tutorials/footage.md
       - tutorials/team.md
   - How-to guides:
-      - how-to/web-app.md
+      - how-to/install.md
       - how-to/python.md
-      - Get data in:
-          - how-to/install.md
+      - In the web app:
+          - how-to/web-app.md
           - how-to/intake.md
+          - how-to/episode.md
+          - how-to/review.md
+          - how-to/app-releases.md
+      - Get data in:
           - how-to/inputs.md
           - how-to/hub.md
           - how-to/clocks.md
           - how-to/simulation.md
           - how-to/counterfactuals.md
       - Clean it up:
-          - how-to/episode.md
           - how-to/checking.md
           - how-to/merging.md
           - how-to/editing.md
           - how-to/scoring.md
           - how-to/search.md
-          - how-to/review.md
       - Add to it:
           - how-to/labels.md
           - how-to/annotating.md
@@ -60,7 +62,6 @@ nav:
           - how-to/privacy.md
       - Release and train:
           - how-to/releasing.md
-          - how-to/app-releases.md
           - how-to/buyer-report.md
           - how-to/training.md
           - how-to/batches.md
