@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from egodata_assets.capture.ingest import discover, finding, inbox, sheet
+from egodata_assets.capture import ledger
+from egodata_assets.capture.ingest import consent, discover, finding, inbox, sheet
 from egodata_assets.capture.ingest.amend import Overrides, parse_overrides
 from egodata_assets.capture.ingest.custody import default_program, load
 from egodata_assets.capture.ingest.datasets import LICENSE
@@ -16,8 +17,8 @@ from egodata_assets.core.errors import BadDataError, CannotStoreError, EgodataEr
 from egodata_assets.core.hub.address import is_hub_address
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.machine import machine_fault
-from egodata_assets.core.records.custody import Revision
-from egodata_assets.core.records.rights import parse_rights
+from egodata_assets.core.records.custody import Amendment, Revision
+from egodata_assets.core.records.rights import Right, parse_rights
 from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.labels.importing import Imported
 from egodata_assets.maintenance.erasure import retention
@@ -101,10 +102,13 @@ class Ingestion:
     def copy(self, uploads: Sequence[Upload]) -> list[Received]:
         """Copy the uploads into the raw tier."""
         overrides = {arrival.source: values for arrival, values in uploads}
-        return self._copy_each(
-            [arrival for arrival, _ in uploads],
-            lambda arrival: [receive(self.lake, arrival, overrides[arrival.source], self.by, self._revisions)],
-        )
+
+        def copy_one(arrival: Arrival) -> list[Received]:
+            upload = receive(self.lake, arrival, overrides[arrival.source], self.by, self._revisions)
+            self._remark_on_earlier_no(upload, overrides[arrival.source])
+            return [upload]
+
+        return self._copy_each([arrival for arrival, _ in uploads], copy_one)
 
     def copy_from_inbox(self, arrivals: Sequence[Arrival]) -> list[Received]:
         """Copy finished uploads from the inbox into the raw tier."""
@@ -214,6 +218,20 @@ class Ingestion:
                     self._skip(error, about=f"{arrival.source} is not ingested: ")
                 advance(1)
         return received
+
+    def _remark_on_earlier_no(self, upload: Received, given: Overrides) -> None:
+        """Warn if a sheet gives a known capture rights that stay refused, since no upload lifts a no."""
+        if not given.placed_rows or (upload.is_new_revision and upload.revision == 1):
+            return
+        allowed = {*given.rights, *map(str, listed if isinstance(listed := given.values.get("rights"), list) else ())}
+        refused = consent.standing_refusals(
+            self.lake, upload.id, self.lake.history(ledger.amendments(upload.id), Amendment)
+        )
+        if names := ",".join(right for right in Right if right in allowed and right in refused - given.refused):
+            self.reporter.warn(
+                f"{upload.id} still lacks {names}: an earlier no, or a list that left it out, outlasts any upload. "
+                f"With consent, run: egodata rights grant --capture {upload.id} {names}"
+            )
 
     def _remark_on(self, upload: Received, source: str) -> None:
         warn = self.reporter.warn

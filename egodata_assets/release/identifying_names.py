@@ -17,6 +17,7 @@ from egodata_assets.release.pseudonyms import mention_pattern
 
 _WORD = re.compile("[a-z0-9]+")
 _PERSON = re.compile("contributor|operator|participant|wearer|player|annotator|email")
+_USUAL_STREAMS = ("head", "imu")  # a file with such a name identifies nobody
 _MIN_LETTERS = 3  # `c-014` and `p1` are codes, which a buyer cannot look up
 
 
@@ -62,7 +63,9 @@ def identifying_name_notes(
         names = state.manifest.identifiers(state.device)
         stems = {stream.name: PurePosixPath(stream.file).stem for stream in state.streams}
         named_after = {
-            stem for name, stem in stems.items() if name == slug(stem) != "head" and not state.manifest.streams
+            stem
+            for name, stem in stems.items()
+            if name == slug(stem) not in _USUAL_STREAMS and not state.manifest.streams
         }
         numbered = {stem for stem in stems.values() if sum(map(str.isdigit, stem)) > 3}
         identifiers = [*names.items(), *(("file name", stem) for stem in named_after | numbered)]

@@ -372,3 +372,12 @@ def test_a_consent_with_no_rights_is_said_to_grant_nothing(egodata, archive, she
     result = egodata("ingest", archive("bare.mp4", "listed.mp4", "refused.mp4"), "--metadata", rows)
 
     assert "gives a consent and no rights for bare.mp4, so it grants nothing" in " ".join(result.err.split())
+
+
+def test_a_later_sheet_that_allows_more_is_told_that_the_shorter_list_stands(egodata, archive, sheet):
+    folder = archive("a.mp4")
+    egodata("ingest", folder, "--metadata", sheet('file,rights\na.mp4,"record,retain"\n'))
+
+    result = egodata("ingest", folder, "--metadata", sheet('file,rights\na.mp4,"record,retain,annotate"\n'))
+
+    assert "still lacks annotate: an earlier no" in " ".join(result.err.split())

@@ -179,7 +179,7 @@ def test_a_missing_key_is_never_held_out_and_narrows_excludes_or_refuses(platfor
     ingest("a", contributor="x"), ingest("b", contributor="y"), ingest("c", 2)
     plan = platform.build().result.plan
     assert {each.capture: each.split for each in plan.episodes}["c"] == "train"
-    assert "The program claims more, but no contributor is stated for 1 capture" in plan.claim
+    assert "Since no contributor is stated for 1 capture" in plan.claim
     ingest.program(unsupported="exclude")
     plan = platform.build(version="2").result.plan
     assert ([(each.capture, each.code) for each in plan.excluded], plan.claim) == (

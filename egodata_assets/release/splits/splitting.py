@@ -167,5 +167,5 @@ def _supported_claim(members: Sequence[Member], splits: Mapping[str, Split], cla
     missing = [f"no {key} is stated for {counted(count, 'capture')}" for key, count in missing_counts.items() if count]
     statement = f"Held out by {supported}." if supported else "In-distribution: only whole captures are held out."
     if missing:
-        statement += f" The program claims more, but {', and '.join(missing)}, so the splits may share one."
+        statement += f" Since {', and '.join(missing)}, two splits may share one."
     return statement, not missing
