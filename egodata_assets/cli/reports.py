@@ -182,8 +182,8 @@ def print_captures(
         for report in reports
     ]
     headings = ("capture", "program", "verdict", "episodes", "eligible", "privacy", "what to do")
-    shown = slice(None if any(row[-1] for row in rows) else -1)
-    out.table(headings[shown], [row[shown] for row in rows])
+    shown = len(headings) if any(row[-1] for row in rows) else -1
+    out.table(headings[:shown], [row[:shown] for row in rows])
     if not reports:
         return
     counts = counts or Counter(report["disposition"] for report in reports)
