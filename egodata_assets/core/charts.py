@@ -97,7 +97,8 @@ class Chart:
 
 def share_of(values: ArrayLike, whole: Range) -> NDArray[np.float64]:
     """Return how far along a range each value lies, from 0 to 1."""
-    return (np.asarray(values, float) - whole[0]) / (whole[1] - whole[0] or 1)
+    shares: NDArray[np.float64] = (np.asarray(values, float) - whole[0]) / (whole[1] - whole[0] or 1)
+    return shares
 
 
 def range_around(*values: ArrayLike) -> Range:
