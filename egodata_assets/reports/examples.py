@@ -1,11 +1,15 @@
 """Picks accepted, rejected and ambiguous examples, which show a reader where a release drew the line."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from egodata_assets.capture import ledger
+from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record, digest_of
 from egodata_assets.core.records.checks import Disposition
+from egodata_assets.core.records.release import Excluded
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import to_s
@@ -32,45 +36,59 @@ class Example(Record):
     is_as_built: bool  # the lake's current video of it is the one that the version was built from
 
 
+@dataclass(frozen=True)
+class Picks:
+    """A version's examples as far as its record settles them, which is all but what the lake has of them now."""
+
+    built_at: datetime
+    accepted: list[tuple[Example, set[str]]]  # each with the clips that it was built from
+    excluded: list[tuple[Kind, Excluded]]
+
+
 def examples_of(funnel: Funnel, release: Release) -> Iterator[Example]:
-    """Yield up to three examples of each kind, preferring different faults.
+    """Yield up to three examples of each kind."""
+    return as_they_stand(funnel.lake, pick_examples(release))
+
+
+def pick_examples(release: Release) -> Picks:
+    """Pick the examples, preferring different faults.
 
     The release's digest seeds the order, so nobody can pick them by hand.
     """
-    plan, rate_hz = release.record.result.plan, release.record.result.plan.layout.rate_hz
+    plan, picks = release.record.result.plan, Picks(release.record.at, [], [])
     for episode in sorted(plan.episodes, key=lambda episode: digest_of(plan.digest, episode.id))[:_PER_KIND]:
-        during_s = to_s(episode.start_ns), to_s(episode.start_ns) + float(episode.frames / rate_hz)
+        during_s = to_s(episode.start_ns), to_s(episode.start_ns) + float(episode.frames / plan.layout.rate_hz)
         why = f"{episode.task.removesuffix('.')}. Its outcome is {episode.outcome}, and it is in {episode.split}."
-        state = _state(funnel, episode.capture)
-        # A program that draws on the capture may redact more than the capture's own clip does.
-        is_as_built = bool(state and {*plan.pinned[episode.capture].clips.values()} <= {*state.records.values()})
         fields = {"capture": episode.capture, "episode": episode.id, "why": why}
-        yield Example(kind="accepted", during_s=during_s, is_as_built=is_as_built, **fields)
+        example = Example(kind="accepted", during_s=during_s, is_as_built=False, **fields)
+        picks.accepted.append((example, {*plan.pinned[episode.capture].clips.values()}))
     for kind in ("rejected", "ambiguous"):
         exclusions = sorted(
             (exclusion for exclusion in plan.excluded if _KINDS.get(exclusion.code) == kind),
             key=lambda exclusion: digest_of(plan.digest, exclusion),
         )
-        for exclusion in [
-            *dict.fromkeys(
-                [*{(exclusion.code, exclusion.checks): exclusion for exclusion in exclusions}.values(), *exclusions]
-            )
-        ][:_PER_KIND]:
-            state = _state(funnel, exclusion.capture)
-            is_as_built = bool(state and state.arrived_at and state.arrived_at <= release.record.at)
-            during = _span_s(state, exclusion.episode) if state and is_as_built else None
-            yield Example(
-                kind=kind,
-                capture=exclusion.capture,
-                episode=exclusion.episode,
-                why=exclusion.reason,
-                during_s=during,
-                is_as_built=is_as_built,
-            )
+        different = {(exclusion.code, exclusion.checks): exclusion for exclusion in exclusions}.values()
+        picks.excluded.extend((kind, each) for each in [*dict.fromkeys([*different, *exclusions])][:_PER_KIND])
+    return picks
 
 
-def _state(funnel: Funnel, capture: str) -> CaptureState | None:
-    return ledger.current_state(funnel.lake, capture)[1]
+def as_they_stand(lake: Lake, picks: Picks) -> Iterator[Example]:
+    """Yield the examples, each with whether the lake still has the video that the version was built from."""
+    for example, clips in picks.accepted:
+        state = ledger.current_state(lake, example.capture)[1]
+        # A program that draws on the capture may redact more than the capture's own clip does.
+        yield example.model_copy(update={"is_as_built": bool(state and clips <= {*state.records.values()})})
+    for kind, exclusion in picks.excluded:
+        state = ledger.current_state(lake, exclusion.capture)[1]
+        is_as_built = bool(state and state.arrived_at and state.arrived_at <= picks.built_at)
+        yield Example(
+            kind=kind,
+            capture=exclusion.capture,
+            episode=exclusion.episode,
+            why=exclusion.reason,
+            during_s=_span_s(state, exclusion.episode) if state and is_as_built else None,
+            is_as_built=is_as_built,
+        )
 
 
 def _span_s(state: CaptureState, episode: str | None) -> tuple[float, float] | None:

@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from egodata_assets.core.lake import open_store
-from egodata_assets.operations import releases, rights
+from egodata_assets.operations import erase, releases, rights
+from egodata_assets.operations.processing import process_later
 from egodata_assets.release import folder, versions
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.web.markdown import tree_of
@@ -109,6 +110,28 @@ def test_a_decision_is_on_the_version_that_was_shown_and_says_first_what_stands_
         ("1.0.1", "recalled", False, "Ada"),
         ("1.0.0", "approved", True, "Ada"),
     ]
+
+
+def test_a_versions_record_is_read_once_and_what_can_change_is_read_each_time(
+    platform, played, approved, lake, monkeypatch
+):
+    def contents(status=200):
+        return app.get("/releases/contents", status, name="game@1")
+
+    platform.ingest(played("a"))
+    approved("1")
+    name, loads, load = ReleaseName("game", "1"), [], versions.load
+
+    with served() as app:
+        first = contents()
+        monkeypatch.setattr(versions, "load", lambda *given: loads.append(1) or load(*given))
+        assert (contents(), loads) == (first, [])
+        assert (first["captures"], first["examples"][0]["is_as_built"]) == (1, True)
+        releases.recall_version(lake, name, "Lee", "A name")
+        assert contents()["training"]["why_not"] == "This version is recalled."
+        request = erase.ErasureRequest("Rae", "Ticket 7", capture="a")
+        erase.erase(lake, request, erase.plan_erasure(lake, request, []), lambda _: None, process_later)
+        assert "was erased" in contents(409)["error"]
 
 
 def test_a_version_is_published_to_the_hub(platform, played, approved):

@@ -9,6 +9,7 @@ from starlette.responses import HTMLResponse, Response
 
 from egodata_assets.capture import ledger
 from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.release import PinnedCapture
 from egodata_assets.operations.build_preview import by_reason, split_sizes
@@ -21,7 +22,7 @@ from egodata_assets.release.late_redactions import is_exposed
 from egodata_assets.release.training import Training, training_in_folder
 from egodata_assets.release.unverified import unverified_in
 from egodata_assets.release.versions import LATEST, Release, ReleaseName
-from egodata_assets.reports.examples import examples_of
+from egodata_assets.reports.examples import Picks, as_they_stand, pick_examples
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import release_report
 from egodata_assets.web.api.media import cleared
@@ -47,6 +48,41 @@ class Named(Record):
         return versions.load(call.lake, ReleaseName.parse(self.name))
 
 
+class _Contents:
+    """What was worked out from each version's full record, kept while that record and its proofs are the same."""
+
+    def __init__(self) -> None:
+        self._known: dict[ReleaseName, tuple[object, dict[str, Any], Picks]] = {}
+
+    def of(self, lake: Lake, name: ReleaseName) -> tuple[Release, dict[str, Any], Picks]:
+        """Return a version's outline with today's decisions, its facts, and its examples."""
+        if not (entry := lake.store.entry(name.record)) or lake.store.entry(name.erasure):
+            self._known.pop(name, None)
+            versions.load(lake, name)  # raises, and says which it is
+        outlined = versions.load_outlined(lake, name)[0]
+        inputs, known = (entry, outlined.checks), self._known.get(name)
+        if not known or known[0] != inputs:
+            release = versions.load(lake, name)
+            known = self._known[name] = inputs, _facts(release), pick_examples(release)
+        return outlined, known[1], known[2]
+
+
+def _facts(release: Release) -> dict[str, Any]:
+    plan, history = release.record.result.plan, release.record.result.history
+    return {
+        "splits": split_sizes(plan),
+        "claim": plan.claim,
+        "captures": len(plan.captures),
+        "size_bytes": sum(file.size_bytes for file in release.record.files.values()),
+        "since": history.since,
+        "changes": history.changes,
+        "unverified": list(unverified_in(release)),
+        "left_out": by_reason(plan.excluded),
+        "omissions": plan.omissions,
+        "notes": plan.notes,
+    }
+
+
 @router.get("/releases")
 def releases(call: Call) -> dict[str, Any]:
     """Return every version."""
@@ -68,21 +104,10 @@ def version(call: Call, asked: Named) -> dict[str, Any]:
 @router.get("/releases/contents")
 def contents(call: Call, asked: Named) -> dict[str, Any]:
     """Return what a version holds and lacks, its proof, and how to use it."""
-    release = asked.load(call)
-    plan, history = release.record.result.plan, release.record.result.history
-    return {
-        "splits": split_sizes(plan),
-        "claim": plan.claim,
-        "captures": len(plan.captures),
-        "size_bytes": sum(file.size_bytes for file in release.record.files.values()),
-        "since": history.since,
-        "changes": history.changes,
+    release, facts, picks = call.site.shared(_Contents).of(call.lake, ReleaseName.parse(asked.name))
+    return facts | {
         "proof": [dict(zip(("of", "verdict", "finding", "on"), row, strict=True)) for row in release.summary()],
-        "unverified": list(unverified_in(release)),
-        "left_out": by_reason(plan.excluded),
-        "omissions": plan.omissions,
-        "notes": plan.notes,
-        "examples": list(examples_of(Funnel(call.lake, user_programs()), release)),
+        "examples": list(as_they_stand(call.lake, picks)),
         "path": release.path,
         "loading": _loading(release),
         "training": _training(call, release),
