@@ -10,6 +10,7 @@ from egodata_assets.release.versions import ReleaseName
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.hands import planted
 from egodata_assets_tests.sources.lerobot_sets import CAMERA, FPS, Draft, vector
+from egodata_assets_tests.web.reviewing import decide
 from egodata_assets_tests.web.serving import served
 
 ALL_IN_TRAIN = {"shares": {"train": 1, "validation": 0, "test": 0}}
@@ -232,6 +233,39 @@ def test_a_correction_names_each_faulty_key_and_never_overwrites_another_unseen(
     correction = {"capture": "k1", "values": {"site": "Lima"}, "shown": {"site": "Oslo"}, "why": "The log"}
     assert "has changed" in app.post("/capture/manifest", correction, 400)["error"]
     assert platform.judge("k1").manifest.extra["site"] == "Bern"
+
+
+def test_the_history_names_a_label_only_while_labels_may_be_shown(app, take, platform):
+    def accepted():
+        return [line["detail"] for line in app.get("/capture/history", capture="k1") if "accepted a" in line["title"]]
+
+    take()
+    platform.label("k1", [{"layer": "subtask", "start_s": 0.5, "end_s": 1.5, "text": "Lift <b>it</b>"}])
+    (label,) = app.get("/episode", capture="k1")["labels"]
+    decide(app, "label", "accept", target=label["id"])
+    assert accepted() == ["“Lift <b>it</b>”, 0.50 to 1.50 s"]
+
+    app.finish(app.post("/rights", {"captures": ["k1"], "action": "withdraw", "rights": ["annotate"], "why": "Asked"}))
+    assert ["Lift" in detail for detail in accepted()] == [False]
+
+
+def test_a_program_that_cannot_be_read_keeps_only_its_own_items_from_review(app, take, platform, home):
+    def listed():
+        queue = app.get("/review/queue")
+        return {item["capture"] for item in queue["items"]}, len(queue["program_faults"])
+
+    platform.program("other", extends="ego")
+    take(), take("a2", seed=1, program="other")
+    path = home / "programs/other.yaml"
+    text = path.read_text()
+    assert listed() == ({"k1", "a2"}, 0)
+
+    path.write_text("a: [")
+    assert listed() == ({"k1"}, 1)
+    assert app.post("/review/deal", {"seat": "one"})["item"]["capture"] == "k1"
+    assert app.get("/episode", capture="k1", kind="episode")["refusal"] is None
+    path.write_text(text)
+    assert listed() == ({"k1", "a2"}, 0)
 
 
 def test_what_would_recall_a_release_says_so_first_and_the_history_has_it(app, take, proven, lake):

@@ -1,6 +1,7 @@
 """Answers the episode screen's side panel: a capture's verdict, episodes, checks, manifest and history."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.annotations.history import LabelHistory
 from egodata_assets.capture.episodes.edits import Edits
 from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.ingest.overlay import AmendmentStatus
@@ -15,6 +17,7 @@ from egodata_assets.core.errors import BadDataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Record
+from egodata_assets.core.records.labels import Label
 from egodata_assets.core.records.manifest import PLAIN_KEYS, STRUCTURED_KEYS, manifest_key, suggest_key
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import DROPPED, CaptureState, Episode
@@ -25,10 +28,10 @@ from egodata_assets.operations import amend
 from egodata_assets.operations.history import history_of, release_events, request_events
 from egodata_assets.operations.holdings import releases_with
 from egodata_assets.operations.processing import Runner, pending_among, process_later
-from egodata_assets.pipeline import selection
+from egodata_assets.pipeline import handoff, selection
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.web.api.history_words import in_words
-from egodata_assets.web.api.media import settled_backlog
+from egodata_assets.web.api.media import cleared, settled_backlog
 from egodata_assets.web.api.selection import index_of
 from egodata_assets.web.jobs import Job, Outcome
 from egodata_assets.web.routing import Router
@@ -114,7 +117,18 @@ def history(call: Call, asked: Named) -> list[dict[str, Any]]:
     name = selection.resolve(call.lake, asked.capture)
     states = call.lake.history(ledger.states(name), CaptureState)
     events = [*history_of(call.lake, name, states), *request_events(call.lake, name), *release_events(call.lake, name)]
-    return in_words(events, states)[::-1]
+    labels = _labels_to_name(call, name) if any(event.get("of") == "label" for event in events) else {}
+    return in_words(events, states, labels)[::-1]
+
+
+def _labels_to_name(call: Call, capture: str) -> Mapping[str, Label]:
+    """Return every label that a capture has had, or none if it may not be seen or labelled now."""
+    try:
+        cleared(call, capture)
+        handoff.open_to_labels(call.lake, user_programs(), call.backlog(), capture)
+    except handoff.RefusedError:
+        return {}
+    return LabelHistory.of(call.lake, capture).every
 
 
 @router.get("/capture/manifest")

@@ -1,10 +1,11 @@
 """Words a capture's history for people. What they typed stays apart, in `detail` and `why`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from egodata_assets.core.errors import counted
+from egodata_assets.core.records.labels import Label
 from egodata_assets.core.records.reviews import TAKEN_BACK
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Interval, to_s
@@ -34,8 +35,11 @@ _SETTLED = {"accept": "let a held check pass", "reject": "rejected the take", "r
 _TOGETHER_S = 5  # within which one person's grades are one decision
 
 
-def in_words(events: Sequence[Event], states: Sequence[CaptureState]) -> list[Event]:
-    """Return a line for each decision, oldest first. A verdict has one only where it changes."""
+def in_words(events: Sequence[Event], states: Sequence[CaptureState], labels: Mapping[str, Label]) -> list[Event]:
+    """Return a line for each decision, oldest first. A verdict has one only where it changes.
+
+    `labels` are those that may be named, by id.
+    """
     lines: list[Event] = []
     verdict = None
     for event in sorted(events, key=_when):
@@ -44,6 +48,8 @@ def in_words(events: Sequence[Event], states: Sequence[CaptureState]) -> list[Ev
         title, detail = _worded(event)
         for public_id in {state.public_id for state in states} if event["event"] != "amendment" else ():
             detail = detail.replace(f"{public_id}.", "episode ")
+        if event.get("of") == "label" and (label := labels.get(event["target"])):
+            detail = f"“{label.title}”, {to_s(label.start_ns):.2f} to {to_s(label.end_ns):.2f} s"
         line = {key: event.get(key) for key in ("event", "by", "at", "release")} | {"title": title, "detail": detail}
         line["why"] = (
             None if event.get("why") in ("pass", "fail", NO_REASON) else event.get("why")

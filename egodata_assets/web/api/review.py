@@ -69,6 +69,7 @@ def queue(call: Call, view: View) -> dict[str, Any]:
         "items": [row | {"others": others.get(_key(row), [])} for row in items.head(view.limit).to_dicts()],
         "reviewers": sorted({name for names in others.values() for name in names}),
         "where": call.site.options.review_where,
+        "program_faults": call.site.shared(LiveQueue).faults(call.backlog().table),
     }
 
 

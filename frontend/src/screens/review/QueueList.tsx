@@ -6,6 +6,7 @@ import { Badge, Status } from "../../components/Badge";
 import { Button } from "../../components/Button";
 import { Frame } from "../../components/Frame";
 import { Meter } from "../../components/Meter";
+import { Notice } from "../../components/Notice";
 import { Loaded } from "../../components/States";
 import { withQuery } from "../../lib/api";
 import { leaveButtonsUnfocused } from "../../lib/focus";
@@ -57,6 +58,11 @@ export function QueueList({ queue, view, item, done, open, onMore, onKeys }: Pro
         )}
       </header>
       <div className={styles.entries}>
+        {data?.program_faults.map((fault) => (
+          <Notice key={fault} tone="warn">
+            {`A program cannot be read, so its items are left out until it is mended. ${fault}`}
+          </Notice>
+        ))}
         <Loaded query={queue}>
           {({ items, total }) => (
             <>

@@ -24,6 +24,7 @@ export type Queue = {
   counts: Record<Group, number>;
   items: Item[];
   reviewers: string[];
+  program_faults: string[];
   where: Record<string, string>;
 };
 /** The whole queue, one kind of it, or all of one capture. */
