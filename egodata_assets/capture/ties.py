@@ -1,5 +1,6 @@
 """Restrictions that a capture inherits from another capture with the same footage."""
 
+import re
 from collections.abc import Sequence
 
 from egodata_assets.capture import ledger
@@ -23,6 +24,15 @@ _NEXT_STEP: dict[TieKind, str] = {
     "drop": "If this one should stay",
     "correction": "To keep those corrections, ingest it with that capture's `--id`. Or make them here too, and then",
 }
+_IN_GENERAL: dict[TieKind, str] = {
+    "withdrawal": "a right to matching footage was withdrawn or refused",
+    "erasure": "matching footage was erased",
+    "marks": "a person hid, muted, cut or failed matching footage",
+    "rejection": "a reviewer rejected matching footage",
+    "drop": "a person dropped matching footage",
+    "correction": "a person corrected the manifest of matching footage",
+}
+_OF_ITS_OWN_RIGHTS = re.compile("the rights? to |so its rights are not known|is made from it in turn")
 
 
 def history(lake: Lake, capture: str) -> list[Tie]:
@@ -37,9 +47,19 @@ def ties_in_force(log: Sequence[Tie]) -> list[Tie]:
 
 def explain(tie: Tie, capture: str) -> str:
     """Return the message for a tie. It does not name the other capture, which may be erased later."""
-    link = {"withdrawal": "for which ", "erasure": "that "}.get(tie.kind, "in which ")
     next_step = _NEXT_STEP[tie.kind].replace("{id}", capture)
     return (
-        f"it has {tie.evidence} as a capture {link}{_WHAT_HAPPENED[tie.kind]}. "
+        f"it has {tie.evidence} {_as_a_capture(tie.kind)} "
         f"{next_step}, run: egodata detach {capture} {tie.kind} --why TEXT"
     )
+
+
+def cause_in(blockers: str) -> str | None:
+    """Return, in words that name nobody, the tie that a capture's blockers explain, unless it also lacks a right."""
+    causes = (words for kind, words in _IN_GENERAL.items() if _as_a_capture(kind) in blockers)
+    return None if _OF_ITS_OWN_RIGHTS.search(blockers) else next(causes, None)
+
+
+def _as_a_capture(kind: TieKind) -> str:
+    link = {"withdrawal": "for which ", "erasure": "that "}.get(kind, "in which ")
+    return f"as a capture {link}{_WHAT_HAPPENED[kind]}."

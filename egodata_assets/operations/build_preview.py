@@ -94,8 +94,6 @@ def split_sizes(plan: Plan) -> list[SplitSize]:
 
 
 def _in_plain_words(exclusion: Excluded) -> str:
-    if exclusion.code == "rights":
-        return "A right is absent, or a decision on the same footage holds it"
     if exclusion.checks and exclusion.code in set(Disposition):
         names = ", ".join(f"“{name.replace('_', ' ')}”" for name in exclusion.checks)
         return f"Failed {'the check' if len(exclusion.checks) == 1 else 'the checks'} {names} ({exclusion.code})"

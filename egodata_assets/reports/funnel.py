@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from egodata_assets.capture import ties
 from egodata_assets.capture.ingest import custody, listing
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
@@ -187,14 +188,16 @@ class Funnel:
         if verdict is Verdict.UNVERIFIED and program and program.review.required == "all":
             return Stage.PASSED_CHECKS, "awaits review"
         if not row["eligible"] or row["id"] in self.without_rights:
-            reason = "privacy review" if row["privacy"] == Status.NEEDS_REVIEW else "rights"
-            return Stage.NOT_HELD_IN_REVIEW, reason
+            if row["privacy"] == Status.NEEDS_REVIEW:
+                return Stage.NOT_HELD_IN_REVIEW, "privacy review"
+            blockers = self.without_rights.get(row["id"]) or row["blockers"]
+            return Stage.NOT_HELD_IN_REVIEW, ties.cause_in("; ".join(blockers)) or "rights"
         return None
 
     @cached_property
-    def without_rights(self) -> set[str]:
-        """Return the captures that lost a right after their verdict, or because a copy of them did."""
-        return set(staleness.current_rights_blockers(self.lake, self.programs, self.backlog.table))
+    def without_rights(self) -> dict[str, tuple[str, ...]]:
+        """Return the blockers of captures that lost a right after their verdict, or because a copy of them did."""
+        return staleness.current_rights_blockers(self.lake, self.programs, self.backlog.table)
 
     @cached_property
     def _usage(self) -> EpisodeUsage:

@@ -6,8 +6,14 @@ import pytest
 from playwright.sync_api import expect
 
 from egodata_assets.capture import ledger
+from egodata_assets.core.records.release import Excluded
+from egodata_assets.operations.held.units import CHECKS_BY_UNIT
+from egodata_assets.pipeline.run import user_programs
+from egodata_assets.release.delivery.evidence import exclusion_reason
+from egodata_assets.reports.funnel import Funnel
+from egodata_assets.stages import all_gates
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.sources.lerobot_sets import Draft
+from egodata_assets_tests.sources.lerobot_sets import CAMERA, FPS, Draft, vector
 from egodata_assets_tests.web.serving import served
 
 
@@ -61,7 +67,7 @@ def test_a_person_clears_the_held_list_and_finds_a_settled_capture_again(take, p
 
     with served() as app:
         page.goto(f"{app.url}/held?cause=check:longest_gap")
-        expect(card).to_contain_text("Value1.033Limit0.5")
+        expect(card).to_contain_text("Value1.033 sLimit0.5 s")
         page.wait_for_function("() => document.querySelector('[data-fault=true] img')?.naturalWidth > 0")
         card.get_by_role("button", name="Keep the good part").click()
         confirm("Keep")
@@ -154,9 +160,53 @@ def test_a_copy_of_withdrawn_footage_and_a_required_review_each_have_their_step(
             app.post("/rights", {"captures": ["original"], "action": "withdraw", "rights": ["deliver"], "why": "Asked"})
         )
         assert causes_in(app) == {"refused": 1, "copy": 1, "review": 1}
+        stopped = dict(Funnel(lake, user_programs()).table.filter(episodes=1).select("capture", "reason").iter_rows())
+        assert (stopped["original"], stopped["copy"]) == (
+            "rights",
+            "a right to matching footage was withdrawn or refused",
+        )
         step(app, "detach", "copy")
 
         assert causes_in(app) == {"refused": 1, "review": 1}
+
+
+def test_a_release_says_that_a_copy_was_dropped_and_not_that_it_lacks_a_right():
+    tie = "it has the same video as a capture in which a person dropped an episode. If this one should stay, run: …"
+    assert exclusion_reason(Excluded(capture="a", code="rights", reason=tie)) == "A person dropped matching footage"
+    both = Excluded(capture="a", code="rights", reason=f"{tie}; the right to deliver was not granted")
+    assert exclusion_reason(both) == "A right that the program needs is absent"
+
+
+def test_every_check_that_is_given_a_unit_exists():
+    assert {name for names in CHECKS_BY_UNIT.values() for name in names} <= {gate.name for gate in all_gates()}
+
+
+def test_an_imported_episode_cannot_be_recorded_again_and_a_grant_beyond_its_licence_is_warned_of(
+    platform, played, tmp_path
+):
+    platform.program("teleop", source_rate_hz=FPS, required_metadata=["site"])
+    draft = Draft(lengths=(8,))
+    draft.remove(CAMERA)
+    draft.add("observation.state", lambda row: [row / 2, -row / 3], vector(2))
+    root = draft.write(tmp_path / "lab")
+    (root / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\n")
+    imported = platform.ingest(root, False, dataset="lab").id
+    played("own")
+
+    def offered(capture):
+        (item,) = (each for each in app.get("/held", capture=capture)["items"] if each["cause"].startswith("check:"))
+        return {"repeat", "reject"}.intersection(item["steps"])
+
+    def warnings(right):
+        job = app.finish(app.post("/rights", {"captures": [imported], "action": "grant", "rights": [right]}))
+        return [text for text in job["warnings"] if "cc-by-nc-4.0" in text]
+
+    with served() as app:
+        assert (offered(imported), offered("own")) == ({"reject"}, {"reject", "repeat"})
+        assert [app.get("/episode", capture=each)["is_imported"] for each in (imported, "own")] == [True, False]
+        assert warnings("retain") == []
+        (warning,) = warnings("commercial_train")
+        assert warning.endswith("It gets commercial_train on your word alone.")
 
 
 def test_the_folders_of_a_dataset_in_the_inbox_wait_as_one(home):

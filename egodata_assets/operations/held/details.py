@@ -17,6 +17,7 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import NS_PER_S, Grid, Interval, to_s
 from egodata_assets.core.records.timeline import View
 from egodata_assets.operations.held import causes
+from egodata_assets.operations.held.units import unit_of
 from egodata_assets.pipeline import handoff
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.pipeline.staleness import Backlog
@@ -113,6 +114,7 @@ def _checks_of(state: CaptureState, cause: str) -> list[Check]:
 def _finding(check: Check) -> dict[str, Any]:
     about = check.model_dump(include={"name", "disposition", "observed", "threshold", "message", "advice", "stream"})
     about["advice"] = check.advice and _SAID_BY_A_BUTTON.sub("", check.advice)
+    about["unit"] = unit_of(check)
     return about | {"stretches": [_seconds(stretch) for stretch in check.stretches[:_MOST_STRETCHES]]}
 
 

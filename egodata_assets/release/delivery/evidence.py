@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import ConfigDict
 
+from egodata_assets.capture import ties
 from egodata_assets.core import progress
 from egodata_assets.core.documents import write_json, write_json_lines
 from egodata_assets.core.lake import Lake
@@ -54,12 +55,18 @@ class _StepHeader(Record):
     key: str
 
 
+def tie_reason(excluded: Excluded) -> str | None:
+    """Return the decision on matching footage that kept a capture out. Its code is `rights`, as for a missing right."""
+    cause = ties.cause_in(excluded.reason) if excluded.code == "rights" else None
+    return cause and cause.capitalize()
+
+
 def exclusion_reason(excluded: Excluded) -> str:
     """Return the reason for an exclusion in general words that name no file or person."""
     if excluded.unredacted:
         return f"Not redacted, as nothing looked for {' or '.join(excluded.unredacted)}"
     by = " by " + ", ".join(f"`{name}`" for name in excluded.checks) if excluded.checks else ""
-    return _EXCLUSION_REASONS.get(excluded.code, f"Held as `{excluded.code}`{by}")
+    return tie_reason(excluded) or _EXCLUSION_REASONS.get(excluded.code, f"Held as `{excluded.code}`{by}")
 
 
 def expiry_notice(plan: Plan) -> str:

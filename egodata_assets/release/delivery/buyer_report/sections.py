@@ -24,7 +24,7 @@ from egodata_assets.release.delivery.buyer_report.safe_text import SafeText, is_
 from egodata_assets.release.delivery.buyer_report.survey import Survey
 from egodata_assets.release.delivery.buyer_report.wording import duration, percent
 from egodata_assets.release.delivery.dictionary import origin_of
-from egodata_assets.release.delivery.evidence import expiry_notice
+from egodata_assets.release.delivery.evidence import expiry_notice, tie_reason
 from egodata_assets.release.versions import Release
 
 _MOST_TASKS, _MOST_SEGMENTS = 12, 12
@@ -255,7 +255,7 @@ class Sections:
     def _left_out(self) -> Iterator[tuple[str, str]]:
         counts = Counter[tuple[str, str]]()
         for excluded in self.plan.excluded:
-            reason = wording.EXCLUSIONS.get(excluded.code, "It failed a check")
+            reason = tie_reason(excluded) or wording.EXCLUSIONS.get(excluded.code, "It failed a check")
             if checks := [f"`{name}`" for name in excluded.checks if name in wording.rules()]:
                 reason += f": {', '.join(checks)}"
             counts[reason, "episode" if excluded.episode else "recording"] += 1

@@ -14,7 +14,7 @@ const STAGES: Record<string, [string, string]> = {
   uploaded: ["Uploaded", "Every file arrived whole"],
   passed_automated_checks: ["Passed automated checks", "No check holds them"],
   not_held_in_review: ["Not held in review", "No reviewer rejected or doubts them"],
-  eligible: ["Accepted", "With their rights, and no open privacy review"],
+  eligible: ["Accepted", "With their rights, and held by no privacy review or decision on a copy"],
   released: ["Released", "In an approved version"],
   used_in_training: ["Used in training", "Named by a reported training run"],
 };

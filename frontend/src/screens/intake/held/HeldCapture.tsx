@@ -70,8 +70,10 @@ export function HeldCapture({ item, cause, isPrimary, onBegin }: Props) {
   );
 }
 
-function Found({ message, observed, threshold, stream }: Finding) {
-  const [value, limit] = [shown(observed), shown(threshold)];
+function Found({ message, observed, threshold, unit, stream }: Finding) {
+  const [value, limit] = [observed, threshold].map((each) =>
+    unit && typeof each === "number" ? `${shown(each)} ${unit}` : shown(each),
+  );
   return (
     <div className={styles.finding}>
       <p className="grow">

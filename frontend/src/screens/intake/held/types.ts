@@ -28,6 +28,7 @@ export type Finding = {
   name: string;
   observed: unknown;
   threshold: unknown;
+  unit: string | null;
   message: string;
   advice: string | null;
   stream: string | null;
