@@ -305,6 +305,7 @@ def new_page(browser):
     pages, errors = [], []
 
     def open_page(**options):
+        options.setdefault("reduced_motion", "reduce")  # with no GPU, a spinner keeps a core busy
         pages.append(opened := browser.new_page(viewport={"width": 1280, "height": 800}, **options))
         opened.set_default_timeout(90_000)
         opened.on("pageerror", lambda error: errors.append(error))

@@ -35,8 +35,8 @@ def model(path):
 
 
 def chromium(playwright):
-    """Return the path of the system's Chromium or Chrome, or else of the one that Playwright installed."""
-    for name in ("chromium", "google-chrome", playwright.chromium.executable_path):
+    """Return the path of the system's Chromium or Chrome, or else of Playwright's. The headless shell is the quickest."""
+    for name in ("chromium-headless-shell", "chromium", "google-chrome", playwright.chromium.executable_path):
         if path := shutil.which(name):
             return path
     return missing("Chromium", "Run `.venv/bin/playwright install chromium`, or install your system's package.")

@@ -342,7 +342,8 @@ def test_slow_imports_stay_out_of_the_way(module, absent):
     assert not {*loaded} & {*absent, "torch", "lerobot", "great_expectations"}
 
 
-@pytest.mark.parametrize("formats", [(), pytest.param(FORMATS, marks=pytest.mark.slow)], ids=["lerobot", "all"])
+@pytest.mark.slow
+@pytest.mark.parametrize("formats", [(), FORMATS], ids=["lerobot", "all"])
 def test_the_demo_shows_every_disposition_and_ends_with_a_proven_release(egodata, monkeypatch, formats):
     if formats:
         monkeypatch.setattr(proofs, "run_in_subprocess", run_in_subprocess)

@@ -73,6 +73,7 @@ def test_dying_at_any_write_shows_nothing_half_done_and_a_second_try_finishes(pl
             assert len(lake.store.list("raw/captures")) == len(lake.store.list("decisions/captures")) == 1
 
 
+@pytest.mark.slow
 def test_commands_that_are_killed_outright_finish_when_run_again(egodata, home, tmp_path):
     def killed(module, name, call, *arguments):
         command = [sys.executable, "-c", KILLED_AT, f"egodata_assets.{module}", name, str(call), *map(str, arguments)]

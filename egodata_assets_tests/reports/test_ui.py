@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import dagster as dg
+import pytest
 import yaml
 
 from egodata_assets.defs.instance import CODE_LOCATION, open_instance
@@ -162,6 +163,7 @@ def materialize_the_approved_exports_and_withdraw_a_right(ui):
     assert ui.shown("latest")["game"] == "1.0.0 (recalled)"
 
 
+@pytest.mark.slow
 def test_each_button_does_what_a_dagster_user_expects(
     played, proven, egodata, lake, home, request, tmp_path, monkeypatch
 ):
