@@ -1,7 +1,6 @@
 """Dagster's own UI, in Chromium, over a history in which every capture has had a run."""
 
 import os
-import shutil
 import socket
 import sqlite3
 import sys
@@ -10,6 +9,7 @@ from contextlib import closing, suppress
 from signal import SIGTERM
 
 from egodata_assets.core import settings
+from egodata_assets_tests import prerequisites
 from egodata_assets_tests.servers import free_ports, running, wait_for
 
 LONGEST_WAIT_S = 120
@@ -82,7 +82,7 @@ def visit(size):
     server = running([*command, "-p", str(port)], home / "ui.log", SIGTERM, env=environment, cwd=home)
     with server, sync_playwright() as playwright:
         wait_for(answers, 300, "the UI")
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        browser = playwright.chromium.launch(executable_path=prerequisites.chromium(playwright), args=["--disable-gpu"])
         for name, (path, words) in pages(size).items():
             page, asked, began_s = browser.new_page(viewport={"width": 1400, "height": 900}), {}, time.perf_counter()
             page.on("request", lambda each, asked=asked: asked.update({each: None} if "graphql" in each.url else {}))

@@ -35,7 +35,7 @@ def model(path):
 
 
 def chromium(playwright):
-    """Return the path of the system's Chromium or Chrome, or else of Playwright's. The headless shell is the quickest."""
+    """Return the system's Chromium or Chrome, or else Playwright's. The headless shell is the quickest."""
     for name in ("chromium-headless-shell", "chromium", "google-chrome", playwright.chromium.executable_path):
         if path := shutil.which(name):
             return path

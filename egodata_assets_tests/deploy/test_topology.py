@@ -33,6 +33,8 @@ def test_a_short_fault_run_gives_each_capture_one_verdict_and_loses_nothing(site
     run = FaultRun(site, 6, seed=0)
     run.through(faults.EACH_ONCE)
     assert len(+run.injected) == len(faults.EACH_ONCE) + len(network.FAULTS) + 1, run.injected
+    site.kill("ui")  # the run dropped the database under it, and later tests launch through it
+    site.start("ui")
 
 
 def test_the_proxy_lets_in_only_who_signs_in_and_from_no_other_site(site):
@@ -82,11 +84,11 @@ def test_the_app_builds_on_a_worker_and_a_release_manager_approves(site):
 
     refused = ending(call("/builds", {"program": "tiny", "version": "8.0.0", "captures": ["none"]}))
     built = ending(call("/builds", {"program": "tiny", "version": "9.0.0"}))
-    shown = {key: call("/releases/version?name=tiny@9.0.0")[key] for key in ("name", "digest")}
 
     assert "would be empty" in refused
     assert "passed its proof" in built
     assert not site.sql("select 1 from runs where pipeline_name = 'materialize_release'")
+    shown = {key: call("/releases/version?name=tiny@9.0.0")[key] for key in ("name", "digest")}
     assert ending(call("/releases/approve", shown)) == "tiny@9.0.0 is approved by robin."
 
 
