@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from threading import RLock
 from typing import Any
 
@@ -18,6 +19,7 @@ from egodata_assets.release.versions import ReleaseName
 from egodata_assets.web.jobs import Job, Jobs, Outcome
 
 type BuildOnWorkers = Callable[[Lake, ReleaseName, BuildOptions], None]
+type Work = Callable[[Lake, Runner, Job], Outcome]
 type OpenRunner = Callable[[Reporter], AbstractContextManager[Runner]]
 
 
@@ -67,28 +69,27 @@ class Call:
         with self.site.open_runner(failures) as runner:  # briefly, since the sensors wait for whoever is at work
             runner.process(captures, updates_catalog=False)
         if self._restrictions(captures) != before:  # finding copies can take long, so the answer does not wait
-            self.site.upkeep.start("Restrict copies", "", self._restrict_copies)
+            self.site.upkeep.start("Restrict copies", "", partial(self._run, _restrict_copies))
         if failures.messages:
             raise EgodataError(f"The decision is recorded, but judging again failed. {failures.messages[0]}")
 
-    def start(self, title: str, work: Callable[[Lake, Runner, Job], Outcome]) -> dict[str, Any]:
+    def start(self, title: str, work: Work) -> dict[str, Any]:
         """Queue long work, and return the job for the page to follow."""
+        return self.site.jobs.start(title, self.user, partial(self._run, work)).as_json()
 
-        def run(job: Job) -> Outcome:
-            with self.site.lake.with_own_scratch() as lake, self.site.open_runner(job) as runner:
-                return work(lake, runner, job)
-
-        return self.site.jobs.start(title, self.user, run).as_json()
+    def _run(self, work: Work, job: Job) -> Outcome:
+        with self.site.lake.with_own_scratch() as lake, self.site.open_runner(job) as runner:
+            return work(lake, runner, job)
 
     def _restrictions(self, captures: Sequence[str]) -> list[object]:
         states = (ledger.current_state(self.lake, capture)[1] for capture in captures)
         return [state and (state.restricted, state.eligibility.withdrawn) for state in states]
 
-    def _restrict_copies(self, job: Job) -> Outcome:
-        """If this fails, the next catalog update or build does it."""
-        with self.site.lake.with_own_scratch() as lake, self.site.open_runner(job) as runner:
-            runner.process(withdrawals.propagate_restrictions(lake), updates_catalog=False)
-        return Outcome("")
+
+def _restrict_copies(lake: Lake, runner: Runner, job: Job) -> Outcome:
+    """If this fails, the next catalog update or build does it."""
+    runner.process(withdrawals.propagate_restrictions(lake), updates_catalog=False)
+    return Outcome("")
 
 
 @contextmanager
