@@ -26,7 +26,8 @@ from egodata_assets.core.lake import Step
 from egodata_assets.core.records.base import digest_of, now
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.labels import LabelBatch
-from egodata_assets.core.records.release import Approval, Contents, History
+from egodata_assets.core.records.release import Contents, History
+from egodata_assets.core.records.release_decisions import Approval
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import View

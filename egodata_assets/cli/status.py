@@ -14,7 +14,7 @@ from egodata_assets.cli.reports import WAITS, Report, not_yet_judged, print_capt
 from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.privacy import Status
-from egodata_assets.core.records.release import Delivery
+from egodata_assets.core.records.release_decisions import Delivery
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.pipeline import selection, staleness
 from egodata_assets.pipeline.installed import user_programs

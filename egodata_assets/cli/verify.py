@@ -9,7 +9,7 @@ from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.hub.address import is_hub_address, parse_address
 from egodata_assets.core.lake import open_lake, open_store
 from egodata_assets.core.records.base import is_name
-from egodata_assets.core.records.release import Approval, Recall
+from egodata_assets.core.records.release_decisions import Approval, Recall
 from egodata_assets.release import folder, versions
 from egodata_assets.release.hub import layout
 from egodata_assets.release.versions import ReleaseName

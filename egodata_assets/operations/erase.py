@@ -8,7 +8,7 @@ from egodata_assets.capture import ledger, rights, ties
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.release import Delivery
+from egodata_assets.core.records.release_decisions import Delivery
 from egodata_assets.core.records.rights import Right, RightsDecision
 from egodata_assets.maintenance.erasure import records, removal, retention
 from egodata_assets.maintenance.erasure.scope import Scope, scope_of

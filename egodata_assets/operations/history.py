@@ -13,7 +13,7 @@ from egodata_assets.core.records.custody import Amendment, Revision
 from egodata_assets.core.records.edits import Edit
 from egodata_assets.core.records.labels import LabelBatch
 from egodata_assets.core.records.privacy import PrivacyDecision
-from egodata_assets.core.records.release import Approval, Rejection
+from egodata_assets.core.records.release_decisions import Approval, Rejection
 from egodata_assets.core.records.reviews import RequestEntry, Review
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.state import CaptureState

@@ -6,7 +6,7 @@ from typing import Literal
 from egodata_assets.core.errors import EgodataError, counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record, now
-from egodata_assets.core.records.release import Delivery, Erased, Recall
+from egodata_assets.core.records.release_decisions import Delivery, Erased, Recall
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import approval, changes, latest, publishing, recall, versions
 from egodata_assets.release.versions import ReleaseName

@@ -9,7 +9,8 @@ from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.hub.address import is_hub_address, parse_address
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.base import Record, digest_of, is_name
-from egodata_assets.core.records.release import Approval, Contents, Copy, EvaluationSet, Purpose
+from egodata_assets.core.records.release import Contents, Copy, EvaluationSet, Purpose
+from egodata_assets.core.records.release_decisions import Approval
 from egodata_assets.curation.duplicate_index import copies_among
 from egodata_assets.operations.processing import Process, stale_among
 from egodata_assets.operations.release_managers import require_manager

@@ -11,7 +11,8 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.privacy import Status
-from egodata_assets.core.records.release import Approval, PinnedCapture, Plan, Rejection
+from egodata_assets.core.records.release import PinnedCapture, Plan
+from egodata_assets.core.records.release_decisions import Approval, Rejection
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.pipeline import cross_program
 from egodata_assets.pipeline.run import user_programs

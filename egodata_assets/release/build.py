@@ -10,7 +10,8 @@ from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.release import Approval, Contents, Export, History, Plan, Purpose, Waiver
+from egodata_assets.core.records.release import Contents, Export, History, Plan, Purpose, Waiver
+from egodata_assets.core.records.release_decisions import Approval
 from egodata_assets.core.records.rights import Use
 from egodata_assets.pipeline.where import Matches
 from egodata_assets.release import changes, exports, keeping

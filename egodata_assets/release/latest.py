@@ -4,7 +4,8 @@ from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.release import Pointer, Purpose
+from egodata_assets.core.records.release import Purpose
+from egodata_assets.core.records.release_decisions import Pointer
 from egodata_assets.release import recall, versions
 from egodata_assets.release.errors import ReleaseBlockedError
 from egodata_assets.release.versions import LATEST, Release, ReleaseName

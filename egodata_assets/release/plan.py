@@ -1,7 +1,6 @@
 """Plans what goes into a release, from the verdicts in the lake and the current rights."""
 
 import hashlib
-import json
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,31 +8,28 @@ from functools import reduce
 from itertools import batched
 
 from egodata_assets.analyzers.registry import estimators
-from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.capture.episodes.cutting import NO_TASK
-from egodata_assets.core import progress
-from egodata_assets.core.errors import EgodataError, some_of
+from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.base import canonical
 from egodata_assets.core.records.checks import Check
-from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.release import Excluded, Plan, Purpose, ReleasedEpisode, Split, Waiver
 from egodata_assets.core.records.rights import Right, Use
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import View
 from egodata_assets.core.runtime import without_collecting_garbage
-from egodata_assets.pipeline import cross_program, saved_searches, selection, staleness
-from egodata_assets.pipeline.where import Matches, in_both, matching
-from egodata_assets.release import episode_selection, keeping, omissions, transfer, withdrawals
+from egodata_assets.pipeline import cross_program, saved_searches
+from egodata_assets.pipeline.where import Matches
+from egodata_assets.release import keeping, omissions, transfer, withdrawals
 from egodata_assets.release.agreement import refuse_disagreeing_sources
-from egodata_assets.release.cached_lake import CachedLake, SlimCaptureState
+from egodata_assets.release.capture_selection import eligible_captures
 from egodata_assets.release.credits import credits_of, license_notes
-from egodata_assets.release.errors import EmptyReleaseError, ReleaseBlockedError
+from egodata_assets.release.errors import EmptyReleaseError
 from egodata_assets.release.free_text import scrub_capture
-from egodata_assets.release.identifying_names import identifying_name_notes, name_exclusion_reason
+from egodata_assets.release.identifying_names import identifying_name_notes
 from egodata_assets.release.labels import LabelSummary
 from egodata_assets.release.lags import lag_notes
 from egodata_assets.release.layouts import common_layout, conversion_notes, refuse_mixed_architectures
@@ -48,7 +44,6 @@ LONGEST_PART_S = 2000
 _CARD_SETTINGS = {"task", "environment", "embodiment", "observes", "predicts", "must_be_measured", "may_be_estimated"}
 _CARD_SETTINGS |= {"evaluation_claim", "controller", "limitations", "license"}
 _CONTENT_FIELDS = {"identity", "values", "clips", "depths", "segmentations", "sound", "annotations"}
-_BULK_LISTING_SHARE = 0.05  # of the lake's captures; below it, each capture's logs are listed separately
 
 
 @dataclass(frozen=True)
@@ -82,7 +77,7 @@ def make_plan(
     needed = tuple(right for right in Right if right in (*needed, *_rights_of_exported_analyzers(program)))
     waivers = dict(waivers or {})
     withdrawals.propagate_restrictions(lake)
-    states, locations, excluded = _eligible_captures(
+    states, locations, excluded = eligible_captures(
         lake, programs, program, where, needed, purpose, among, waivers, only
     )
     refuse_mixed_architectures(program, states)
@@ -200,112 +195,6 @@ def _rights_of_exported_analyzers(program: Program) -> set[Right]:
     """A release rests on the right under which an analyzer made a stream in it, so a withdrawal recalls it."""
     names = {stream.partition(".")[0] for stream in program.export.named_streams}
     return {analyzer.right for name, analyzer in estimators().items() if name in names and analyzer.right}
-
-
-def _eligible_captures(
-    lake: Lake,
-    programs: Programs,
-    program: Program,
-    where: Mapping[str, str],
-    needed: Sequence[Right],
-    purpose: Purpose,
-    among: Collection[str],
-    waived: Collection[str],
-    only: Matches | None,
-) -> tuple[list[CaptureState], dict[str, str], list[Excluded]]:
-    """Return the eligible captures, the key of each one's state, and what was excluded with the reason."""
-    backlog = staleness.backlog(lake, programs, columns=("id", "keys", "privacy", "privacy_reason"))
-    rows = {row["id"]: row for row in backlog.table.select("id", "state", "privacy", "privacy_reason").to_dicts()}
-    keys = {capture: json.loads(text) for capture, text in backlog.table.select("id", "keys").iter_rows()}
-    keys |= selection.keys_of_pending(lake)
-    matches = matching(lake, keys, where, takes_whole=True)
-    matches = matches if only is None else in_both(matches, only)
-    wanted = {
-        capture: capture_program
-        for capture in sorted(keys.keys() & among if among else keys)
-        if (capture_program := keys[capture]["program"]) in (program.name, *program.draws_on) and capture in matches
-    }
-    cached = CachedLake(
-        lake, ("raw/captures", "decisions/captures") if len(wanted) > _BULK_LISTING_SHARE * len(keys) else ()
-    )
-    states, locations, excluded = list[CaptureState](), {}, []
-    if only is not None:
-        excluded += episode_selection.of_other_programs(program, {name: keys[name]["program"] for name in matches})
-    for capture, capture_program in progress.each("Choosing episodes", wanted.items()):
-        if capture in backlog.stale or capture not in rows:
-            reason = f"it waits for a run after {backlog.stale.get(capture, 'its upload')}. Run `egodata run`."
-            excluded.append(Excluded(capture=capture, code="waiting", reason=reason))
-            continue
-        if capture_program == program.name:
-            locations[capture] = lake.numbered(ledger.states(capture), rows[capture]["state"])
-        else:
-            locations[capture] = cross_program.verdict(lake, programs, capture, program.name).location
-        state: CaptureState = cached.require(locations[capture], SlimCaptureState)
-        if _has_missed_a_decision(cached, state):
-            lake.mark("pending", capture)
-            reason = "it waits for a run after a new decision. Run `egodata run`."
-            excluded.append(Excluded(capture=capture, code="waiting", reason=reason))
-            continue
-        if state.disposition.holds:
-            reason, failed = (
-                f"{state.disposition}: {state.reason}",
-                {check.name for check in state.checks if check.holds},
-            )
-            excluded.append(
-                Excluded(capture=capture, code=state.disposition, reason=reason, checks=tuple(sorted(failed)))
-            )
-            continue
-        if capture_program != program.name and rows[capture]["privacy"] == Status.NEEDS_REVIEW:
-            excluded.append(Excluded(capture=capture, code="privacy", reason=rows[capture]["privacy_reason"]))
-            continue
-        eligibility = rights.eligibility(
-            cached, capture, state.manifest, needed, programs.get(capture_program).retention_days
-        )
-        state = state.model_copy(update={"eligibility": eligibility})
-        if blockers := state.blockers:
-            code = "privacy" if state.privacy.blockers and not eligibility.blockers else "rights"
-            excluded.append(Excluded(capture=capture, code=code, reason="; ".join(blockers)))
-            continue
-        if unredacted := [kind for kind in state.privacy.unverified if kind not in waived]:
-            reason = _unredacted_reason(unredacted)
-            excluded.append(Excluded(capture=capture, code="privacy", reason=reason, unredacted=tuple(unredacted)))
-            continue
-        if name_reason := name_exclusion_reason(state):
-            excluded.append(Excluded(capture=capture, code="privacy", reason=name_reason))
-            continue
-        if state.layout and not (state.layout.cameras or state.layout.features):
-            reason = "it has no camera and no feature. Map its streams under `export.features` in the program."
-            excluded.append(Excluded(capture=capture, code="nothing_mapped", reason=reason))
-            continue
-        if (ids := matches[capture]) is not None:
-            excluded += episode_selection.no_longer_in(state, ids) if only else []
-            state = episode_selection.only_episodes(state, ids, is_exact=bool(only))
-        excluded += episode_selection.left_out_of(state)
-        state, unselected = episode_selection.select_episodes(lake, program, purpose, state)
-        excluded += unselected
-        states += [state] if state.episodes else []
-    try:
-        episode_selection.check_reviews_complete(lake, program, states)
-    except ReleaseBlockedError as error:
-        raise EgodataError(f"The release cannot be built yet: {error}") from None
-    return states, locations, excluded
-
-
-def _has_missed_a_decision(lake: Lake, state: CaptureState) -> bool:
-    """Return whether a decision is newer than the state. A backup may drop the empty marker file that says so."""
-    if state.disposition.holds:
-        return False
-    marks = lake.last_number(ledger.privacy_decisions(state.id)) if state.privacy.clips else 0
-    amendments, edits = (lake.last_number(log(state.id)) for log in (ledger.amendments, ledger.edits))
-    return marks > state.privacy.decisions or amendments > state.amendments or edits > state.edits
-
-
-def _unredacted_reason(kinds: Sequence[str]) -> str:
-    options = " ".join(f"--waive {kind}" for kind in kinds)
-    return (
-        f"it is not redacted, as nothing looked for {' or '.join(kinds)}. `egodata privacy queue` says why. "
-        f"To export it as it is, add {options} --why TEXT."
-    )
 
 
 def _streamed_digest(*values: object) -> str:

@@ -11,7 +11,8 @@ from egodata_assets.core.lake import Lake, Store, open_store
 from egodata_assets.core.machine import writing_to
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.release import Delivery, Plan
+from egodata_assets.core.records.release import Plan
+from egodata_assets.core.records.release_decisions import Delivery
 from egodata_assets.core.records.rights import Right
 from egodata_assets.release import episode_selection, folder, recall, versions, withdrawals
 from egodata_assets.release.errors import ReleaseBlockedError

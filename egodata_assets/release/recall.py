@@ -13,7 +13,8 @@ from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.release import PinnedCapture, Recall
+from egodata_assets.core.records.release import PinnedCapture
+from egodata_assets.core.records.release_decisions import Recall
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.pipeline import derivatives

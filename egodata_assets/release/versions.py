@@ -9,18 +9,8 @@ from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.base import NAME_RULE, Record, is_name
 from egodata_assets.core.records.checks import Check, Disposition
-from egodata_assets.core.records.release import (
-    Approval,
-    Contents,
-    Delivery,
-    Erased,
-    Findings,
-    History,
-    Plan,
-    Recall,
-    Rejection,
-    Seal,
-)
+from egodata_assets.core.records.release import Contents, Findings, History, Plan, Seal
+from egodata_assets.core.records.release_decisions import Approval, Delivery, Erased, Recall, Rejection
 from egodata_assets.core.records.rights import Right
 from egodata_assets.release import proofs
 from egodata_assets.release.folder import BUYER_REPORT, CHECKSUM_LIST

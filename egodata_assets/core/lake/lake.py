@@ -6,22 +6,21 @@ import json
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from pydantic import JsonValue, ValidationError
+from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, ErasedError, StorageError, UsageError
 from egodata_assets.core.lake.checksums import json_with_checksum, json_without_checksum
-from egodata_assets.core.lake.ranged import StoredFile
+from egodata_assets.core.lake.steps import Derived, Step
 from egodata_assets.core.lake.store import Entry, S3ClientFactory, Source, Store, open_store, unsuitable_server
 from egodata_assets.core.records.base import Checksum, Record, digest_of, now
 from egodata_assets.core.records.custody import Tombstone
@@ -35,41 +34,6 @@ _UNWITNESSED = ("working/", "state/_", "raw/copied/", "raw/objects/", "inbox/", 
 _REQUESTS_AT_ONCE = 10  # the connections that boto3 keeps
 
 type MarkerKind = Literal["pending", "changed", "unreported"]
-
-
-@dataclass(frozen=True)
-class Step:
-    """One piece of work. Its key covers all that its result depends on."""
-
-    method: str
-    version: int
-    inputs: Mapping[str, str]
-    settings: object = field(default_factory=dict)
-
-    @property
-    def key(self) -> str:
-        """Return the digest of the step's method, version, inputs and settings."""
-        return digest_of(self.method, self.version, self.inputs, self.settings)
-
-
-class Derived[T: Record](Record):
-    """A step's record. It is written last, so it is the step's commit."""
-
-    location: str
-    key: str
-    method: str
-    version: int
-    inputs: dict[str, str]
-    settings: JsonValue
-    status: str
-    folder: str
-    files: dict[str, Checksum]
-    result: T
-    at: datetime
-
-    def stored(self, name: str) -> StoredFile:
-        """Return where one of the step's files is in the lake."""
-        return StoredFile(f"{self.folder}/{name}", self.files[name].size_bytes)
 
 
 def checksum_of(path: Path) -> Checksum:

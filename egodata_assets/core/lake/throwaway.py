@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import override
 
-from egodata_assets.core.lake.lake import Derived, Lake, checksum_of
+from egodata_assets.core.lake.lake import Lake, checksum_of
 from egodata_assets.core.lake.local import LocalStore
+from egodata_assets.core.lake.steps import Derived
 from egodata_assets.core.lake.store import Entry, Source
 from egodata_assets.core.records.base import Checksum, Record
 

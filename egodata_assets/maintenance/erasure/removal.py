@@ -13,7 +13,7 @@ from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Lake, bookmarks, open_lake
 from egodata_assets.core.records.base import Checksum, digest_of, now
 from egodata_assets.core.records.custody import IdentityClaim, Tombstone
-from egodata_assets.core.records.release import Recall
+from egodata_assets.core.records.release_decisions import Recall
 from egodata_assets.core.workdirs import workdir
 from egodata_assets.curation import score_table
 from egodata_assets.maintenance.erasure import records

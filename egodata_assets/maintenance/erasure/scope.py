@@ -14,7 +14,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.store import Version
 from egodata_assets.core.records.base import Checksum, Record, now
 from egodata_assets.core.records.custody import IdentityClaim, Revision
-from egodata_assets.core.records.release import Erased
+from egodata_assets.core.records.release_decisions import Erased
 from egodata_assets.maintenance.erasure.archives import ArchiveEdit
 from egodata_assets.maintenance.erasure.earlier_versions import EarlierVersions
 from egodata_assets.maintenance.erasure.label_edits import LabelEdit

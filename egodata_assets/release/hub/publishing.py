@@ -9,7 +9,7 @@ from egodata_assets.core.hub.client import NoRepositoryError, Repository, asking
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
-from egodata_assets.core.records.release import Delivery
+from egodata_assets.core.records.release_decisions import Delivery
 from egodata_assets.release import changes, publishing, versions
 from egodata_assets.release.folder import Verification
 from egodata_assets.release.hub import layout, upload
