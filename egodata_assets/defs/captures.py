@@ -15,6 +15,7 @@ from egodata_assets.core.machine import writing_to
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.defs.capture_checks import CHECK_SPECS, evaluate, stages_judging
 from egodata_assets.defs.capture_metadata import describe
+from egodata_assets.defs.event_log import stored_together
 from egodata_assets.defs.instance import command_of
 from egodata_assets.defs.masking import Mask
 from egodata_assets.defs.partitions import CAPTURES, MAX_CAPTURES_PER_RUN, captures, originals_of, selected_partitions
@@ -145,14 +146,15 @@ def _process(context: Context, lake: Lake, capture: str, selection: Selection, *
     descriptions = {stage: describe(stage, run.capture, verdict) for stage in made}
     # All the work comes before the first report, so that a capture is reported whole or not at all.
     mask = Mask.of_run(run)
-    for stage, (data_version, metadata) in descriptions.items():
-        log_materialization(context, SPECS[stage], capture, data_version, mask.metadata(metadata))
-    for name, outcome in outcomes.items():
-        log_check(context, CHECK_SPECS[name], capture, outcome, mask)
-    if verdict:
-        context.log.info(mask(f"{capture}: {verdict.disposition}. {verdict.reason or ''}"))
-        if context.has_partition_key:
-            context.instance.add_run_tags(context.run.run_id, {"egodata/disposition": str(verdict.disposition)})
+    with stored_together(context.instance):
+        for stage, (data_version, metadata) in descriptions.items():
+            log_materialization(context, SPECS[stage], capture, data_version, mask.metadata(metadata))
+        for name, outcome in outcomes.items():
+            log_check(context, CHECK_SPECS[name], capture, outcome, mask)
+        if verdict:
+            context.log.info(mask(f"{capture}: {verdict.disposition}. {verdict.reason or ''}"))
+    if verdict and context.has_partition_key:
+        context.instance.add_run_tags(context.run.run_id, {"egodata/disposition": str(verdict.disposition)})
     return {name: outcome.passed for name, outcome in outcomes.items()}
 
 

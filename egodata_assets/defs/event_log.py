@@ -1,22 +1,59 @@
-"""Dagster's own SQLite event log, for commands, without compiling its statements again for every event."""
+"""Dagster's own SQLite event log, for commands. It writes the same rows, and a capture's all in one transaction."""
 
 import shutil
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import dagster
+from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable, AssetKeyTable, SqlEventLogStorageTable
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME, SqliteEventLogStorage
 from dagster._core.storage.sql import create_engine
 from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
+from sqlalchemy import bindparam
 from sqlalchemy.pool import NullPool, StaticPool
+
+# Dagster builds a new statement for each row, which takes far longer than running it.
+_ADD_EVENT, _ADD_ASSET, _ADD_CHECK = (
+    table.insert() for table in (SqlEventLogStorageTable, AssetKeyTable, AssetCheckExecutionsTable)
+)
+_SET_ASSET = AssetKeyTable.update().where(AssetKeyTable.c.asset_key == bindparam("of_asset_key"))
+_CHECK_KEY = ("asset_key", "check_name", "run_id", "partition")
+_SET_CHECK = AssetCheckExecutionsTable.update().where(
+    *(AssetCheckExecutionsTable.c[name].is_(bindparam(f"of_{name}")) for name in _CHECK_KEY)
+)
+
+
+def stored_together(instance: dagster.DagsterInstance) -> AbstractContextManager[None]:
+    """Store a block's events in one transaction, if the instance is a command's. Other writers wait for its end."""
+    log = instance.event_log_storage
+    return log.transaction() if isinstance(log, EventLog) else nullcontext()
+
+
+def latest_materialization(
+    instance: dagster.DagsterInstance, asset: dagster.AssetKey, partition: str
+) -> dagster.EventLogRecord | None:
+    """Return the record of a partition's latest materialization, if it has one."""
+    log = instance.event_log_storage
+    if isinstance(log, EventLog) and (record := log.stored_in_transaction(asset, partition)):
+        return record
+    only = dagster.AssetRecordsFilter(asset, asset_partitions=[partition])
+    return next(iter(instance.fetch_materializations(only, limit=1).records), None)
 
 
 class EventLog(SqliteEventLogStorage):
-    """An event log with the same files, which keeps its engines. A new one for each query was half of a short run."""
+    """An event log with the same files, which keeps its engines and its statements."""
+
+    def __init__(self, base_dir: str, inst_data: Any = None) -> None:
+        self._lock = threading.RLock()
+        self._transaction: ExitStack | None = None
+        self._connections: dict[str, Any] = {}  # of the transaction, by shard
+        self._materialized: dict[tuple[dagster.AssetKey, str | None], dagster.EventLogRecord] = {}  # in it
+        super().__init__(base_dir, inst_data)
 
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Any) -> "EventLog":
@@ -46,22 +83,79 @@ class EventLog(SqliteEventLogStorage):
         return column in self._schema
 
     @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Commit what is stored in this block at its end, or nothing of it if it raises."""
+        with self._lock:
+            if self._transaction:
+                yield
+                return
+            try:
+                with ExitStack() as self._transaction:
+                    yield
+            finally:
+                self._transaction, self._connections, self._materialized = None, {}, {}
+
+    def store_event(self, event: dagster.EventLogEntry) -> None:
+        """Store an event. The two kinds that every capture has many of are serialized once, and not three times."""
+        if not (event.asset_materialization or event.asset_check_evaluation):
+            super().store_event(event)
+            return
+        row = self._event_to_row(event)
+        with self.transaction(), self.index_connection() as index, self.run_connection(event.run_id) as run:
+            run.execute(_ADD_EVENT, row)
+            number = index.execute(_ADD_EVENT, row).lastrowid
+            add_to_index = self._index_materialization if event.asset_materialization else self._index_check
+            add_to_index(index, event, row, number)
+
+    def _index_materialization(self, index: Any, event: Any, row: dict[str, Any], number: int) -> None:
+        self._store_asset_event_tags(index, [event], [number])
+        record = f'{{"__class__": "EventLogRecord", "event_log_entry": {row["event"]}, "storage_id": {number}}}'
+        values = {"last_materialization": record, "last_run_id": event.run_id}
+        values["last_materialization_timestamp"] = row["timestamp"]
+        _set_or_add(index, _SET_ASSET, _ADD_ASSET, {"asset_key": row["asset_key"]}, values)
+        key = event.asset_materialization.asset_key, row["partition"]
+        self._materialized[key] = dagster.EventLogRecord(number, event)
+
+    def _index_check(self, index: Any, event: Any, row: dict[str, Any], number: int) -> None:
+        check = event.asset_check_evaluation
+        key = check.asset_key.to_string(), check.check_name, event.run_id, check.partition
+        target = check.target_materialization_data
+        values = {
+            "execution_status": "SUCCEEDED" if check.passed else "FAILED",
+            "evaluation_event": row["event"],
+            "evaluation_event_timestamp": row["timestamp"],
+            "evaluation_event_storage_id": number,
+            "materialization_event_storage_id": target.storage_id if target else None,
+        }
+        _set_or_add(index, _SET_CHECK, _ADD_CHECK, dict(zip(_CHECK_KEY, key, strict=True)), values)
+
+    def stored_in_transaction(self, asset: dagster.AssetKey, partition: str) -> dagster.EventLogRecord | None:
+        """Return a partition's latest materialization, if the open transaction stored it."""
+        with self._lock:
+            return self._materialized.get((asset, partition))
+
+    @contextmanager
     def _connect(self, shard: str) -> Iterator[Any]:
-        with self._db_lock:
-            if shard not in self._engines:
-                for other in self._engines.keys() - {INDEX_SHARD_NAME}:
-                    self._engines.pop(other).dispose()
-                # The UI follows a run by watching its file, which changes only when the last connection closes.
-                self._engines[shard] = create_engine(
-                    self.conn_string_for_shard(shard),
-                    poolclass=StaticPool if shard == INDEX_SHARD_NAME else NullPool,
-                    connect_args={"timeout": SQLITE_BUSY_TIMEOUT_SECONDS, "check_same_thread": False},
-                )
-            if shard not in self._initialized_dbs:
-                self._prepare(Path(self.path_for_shard(shard)), self._engines[shard])
-                self._initialized_dbs.add(shard)
-            with self._engines[shard].connect() as connection, connection.begin():
-                yield connection
+        with self.transaction():
+            if shard not in self._connections:
+                assert self._transaction
+                self._connections[shard] = self._transaction.enter_context(self._engine(shard).begin())
+            yield self._connections[shard]
+
+    def _engine(self, shard: str) -> Any:
+        if shard not in self._engines:
+            for other in self._engines.keys() - {INDEX_SHARD_NAME, *self._connections}:
+                self._engines.pop(other).dispose()
+            # The UI follows a run by watching its file, which changes only when the last connection closes.
+            self._engines[shard] = create_engine(
+                self.conn_string_for_shard(shard),
+                poolclass=StaticPool if shard == INDEX_SHARD_NAME else NullPool,
+                connect_args={"timeout": SQLITE_BUSY_TIMEOUT_SECONDS, "check_same_thread": False},
+            )
+        if shard not in self._initialized_dbs:
+            self._prepare(Path(self.path_for_shard(shard)), self._engines[shard])
+            self._initialized_dbs.add(shard)
+        return self._engines[shard]
 
     def _prepare(self, path: Path, engine: Any) -> None:
         """Each run has a file of its own, and copying an empty one is far quicker than making its tables."""
@@ -85,3 +179,8 @@ class EventLog(SqliteEventLogStorage):
         while self._engines:
             self._engines.popitem()[1].dispose()
         super().dispose()
+
+
+def _set_or_add(connection: Any, update: Any, insert: Any, key: dict[str, Any], values: dict[str, Any]) -> None:
+    if not connection.execute(update, values | {f"of_{name}": value for name, value in key.items()}).rowcount:
+        connection.execute(insert, key | values)

@@ -13,6 +13,7 @@ from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobO
 from egodata_assets.core import settings
 from egodata_assets.core.workdirs import locked
 from egodata_assets.defs.commands import commands_at_work
+from egodata_assets.defs.event_log import stored_together
 from egodata_assets.defs.partitions import CAPTURES, RELEASES
 
 CODE_LOCATION = "egodata_assets.definitions"
@@ -46,7 +47,8 @@ class CommandInstance(dg.DagsterInstance):
         repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(CODE_LOCATION), "__repository__")
         options["remote_job_origin"] = RemoteJobOrigin(repository, job_def.name)
         options["asset_selection"] = options.get("asset_selection") or None  # an empty one would repeat nothing
-        return super().create_run_for_job(job_def, **options)
+        with stored_together(self):  # its planned assets and checks
+            return super().create_run_for_job(job_def, **options)
 
 
 def command_of(run: dg.DagsterRun) -> str | None:

@@ -16,6 +16,7 @@ import dagster as dg
 from egodata_assets.core import settings
 from egodata_assets.core.gates import Gate
 from egodata_assets.core.records.checks import Check, Disposition, disposition_of, worst
+from egodata_assets.defs.event_log import latest_materialization
 from egodata_assets.defs.masking import Mask
 
 type Metadata = dict[str, Any]
@@ -57,8 +58,7 @@ def log_materialization(
     if spec.code_version:
         tags["dagster/code_version"] = spec.code_version
         for upstream in (dep.asset_key for dep in spec.deps):
-            only = dg.AssetRecordsFilter(upstream, asset_partitions=[partition])
-            record = next(iter(context.instance.fetch_materializations(only, limit=1).records), None)
+            record = latest_materialization(context.instance, upstream, partition)
             version = (record.event_log_entry.tags or {}).get(_DATA_VERSION_TAG) if record else None
             tags[f"dagster/input_data_version/{upstream.to_user_string()}"] = version or "INITIAL"
             tags[f"dagster/input_event_pointer/{upstream.to_user_string()}"] = str(
