@@ -20,6 +20,7 @@ from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.labels import FAILURE_ONSET
 from egodata_assets.core.records.privacy import Status
+from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.core.records.timeline import FINGERPRINTS
@@ -36,10 +37,17 @@ _EPISODE = {
 _HANDS_IN_VIEW = pl.Struct(
     {"episode": pl.String(), "source": pl.String(), **dict.fromkeys(("steps", "either", "left", "right"), pl.Int64())}
 )
+_FAULT = pl.Struct(
+    {
+        **dict.fromkeys(("check", "reason", "episode", "task"), pl.String()),
+        "spans": pl.List(pl.Struct({"start_ns": pl.Int64(), "end_ns": pl.Int64()})),
+    }
+)
 SCHEMA = pl.Schema(
     {
         "id": pl.String(),
         "state": pl.Int64(),
+        "identity": pl.String(),
         "program": pl.String(),
         "program_digest": pl.String(),
         "pipeline_digest": pl.String(),
@@ -72,6 +80,8 @@ SCHEMA = pl.Schema(
         "attempts": pl.Int64(),
         "hands": pl.List(_HANDS_IN_VIEW),
         "holding": _STRINGS,  # the checks that hold it, the worst first
+        "faults": pl.List(_FAULT),  # each check that holds it, or else each bad grade of a rejected episode
+        "imported": pl.Boolean(),
         "settled": _STRINGS,  # the checks on which a reviewer has decided
         "repairs": _STRINGS,
         "unverified": _STRINGS,
@@ -242,6 +252,7 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
     return {
         "id": state.id,
         "state": number,
+        "identity": state.identity,
         "program": state.program,
         "program_digest": state.program_digest,
         "pipeline_digest": state.pipeline_digest,
@@ -282,6 +293,8 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "holding": _check_names(
             sorted((check for check in state.checks if check.holds), key=lambda check: -check.disposition.severity)
         ),
+        "faults": _faults(state),
+        "imported": state.is_imported,
         "settled": _check_names(check for check in state.checks if check.decided_by != "rule"),
         "repairs": _check_names(check for check in state.checks if check.disposition is Disposition.REPAIR),
         "unverified": _check_names(check for check in state.checks if check.disposition is Disposition.UNVERIFIED),
@@ -304,6 +317,22 @@ def _row(number: int, state: CaptureState) -> dict[str, object]:
         "facts": json.dumps(state.device | ({"embodiment": state.embodiment} if state.embodiment else {})),
         "keys": json.dumps(plain_keys(state)),
     }
+
+
+def _faults(state: CaptureState) -> list[dict[str, object]]:
+    if state.disposition.holds:
+        return [
+            {"check": check.name, "reason": check.message, "spans": [span.model_dump() for span in check.stretches]}
+            for check in state.checks
+            if check.holds
+        ]
+    return [
+        {"check": question, "episode": episode.id, "task": episode.task, "spans": [episode.bounds.model_dump()]}
+        for episode in state.episodes
+        if episode.review.verdict is Verdict.REJECTED
+        for question, grade in episode.review.grades.items()
+        if grade == "bad"
+    ]
 
 
 def _check_names(checks: Iterable[Check]) -> list[str]:

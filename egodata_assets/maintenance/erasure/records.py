@@ -126,7 +126,9 @@ def scrub_catalog(lake: Lake, captures: Collection[str], traces: Traces) -> None
 
 def _scrub_rows(table: pl.DataFrame, traces: Traces) -> pl.DataFrame:
     columns = [
-        name for name in table.columns if name in (*_MESSAGE_FIELDS, "terms", "episode_rows", "left_out", "dropped")
+        name
+        for name in table.columns
+        if name in (*_MESSAGE_FIELDS, "terms", "episode_rows", "left_out", "dropped", "faults")
     ]
     if not columns or not (clues := [*traces.named.clues, *traces.personal.clues, *traces.certain.clues]):
         return table
