@@ -1,9 +1,8 @@
 """The catalog: one row for each capture, so that queries need not list the lake.
 
-It is the latest Parquet snapshot, with the rows of captures that have changed since rebuilt from their states.
+It is the stored table, with the rows of captures that have changed since rebuilt from their states.
 """
 
-import io
 import json
 import re
 import unicodedata
@@ -15,7 +14,10 @@ import polars as pl
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import datasets
 from egodata_assets.core.lake import Entry, Lake
-from egodata_assets.core.lake.checksums import has_own_checksum, parquet_with_checksum
+from egodata_assets.core.lake.parts import PartedTable
+from egodata_assets.core.lake.tables import read_table as read_table
+from egodata_assets.core.lake.tables import table_of
+from egodata_assets.core.lake.tables import write_table as write_table
 from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.labels import FAILURE_ONSET
@@ -107,7 +109,7 @@ SCHEMA = pl.Schema(
 )
 ALL = tuple(SCHEMA)
 MOST_READ_BRIEFLY = 100
-_MOST_SPLICED = 100
+STORED = PartedTable(SNAPSHOTS, SCHEMA)
 _STATES_PER_BATCH = 2000  # bounds memory
 
 
@@ -147,26 +149,36 @@ def read_briefly(lake: Lake, columns: Sequence[str]) -> pl.DataFrame | None:
     return last if more else _with_changes(lake, last, list(changed), columns)
 
 
-def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
-    """Write the changes into a new snapshot, and return its number and table.
-
-    If there is no usable snapshot, the table is rebuilt from every capture's state.
-    """
+def update(lake: Lake) -> int:
+    """Store the changes, and return the catalog's number. If it cannot be read, it is rebuilt from every state."""
     while True:
-        changed = lake.markers("changed")
-        number, last = _latest_snapshot(lake, ALL)
-        table = _with_changes(lake, last, list(changed), ALL)
-        if not table.is_empty() and (last is None or (changed and not table.equals(last))):
-            number += 1
-            if not write_table(lake, lake.numbered(SNAPSHOTS, number, ".parquet"), table):
-                continue
-        lake.map(lake.store.delete, (marker for markers in changed.values() for marker in markers))
-        return number, table
+        changed, last = lake.markers("changed"), STORED.revision(lake)
+        stored, is_written = STORED.read(lake, last, ("id", "state")), None
+        if stored is not None:
+            rows, ids = _rows(lake, sorted(changed)), pl.Series(list(changed), dtype=pl.String)
+            before = stored.filter(pl.col("id").is_in(ids.implode()))
+            if before.equals(rows.select("id", "state")):
+                break
+            is_written = STORED.update(lake, last, rows, set(before["id"]) - set(rows["id"]))
+        if is_written is None:
+            if (table := _with_changes(lake, None, [], ALL)).is_empty():
+                break
+            is_written = STORED.write(lake, last, table)
+        if is_written:
+            last = STORED.revision(lake, last.number + 1)
+            break
+    lake.map(lake.store.delete, (marker for markers in changed.values() for marker in markers))
+    return last.number
+
+
+def snapshot(lake: Lake) -> tuple[int, pl.DataFrame]:
+    """Store the changes, and return the catalog's number and all of its columns."""
+    return update(lake), read(lake)
 
 
 def snapshot_entries(lake: Lake) -> list[Entry]:
-    """Return the listing's entry of the latest snapshot, if there is one. It changes whenever the snapshot does."""
-    return [entry for entry in lake.store.list(SNAPSHOTS) if re.fullmatch(rf"{SNAPSHOTS}/\d+\.parquet", entry.key)][-1:]
+    """Return the files of the stored catalog. They differ whenever it does."""
+    return STORED.revision(lake).entries
 
 
 def with_rows_of(lake: Lake, table: pl.DataFrame, captures: list[str]) -> pl.DataFrame:
@@ -181,31 +193,12 @@ def privacy_queue(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def numbered(lake: Lake, number: int, columns: Sequence[str] = ALL) -> pl.DataFrame | None:
-    """Return a snapshot by its number, or None if it is missing, damaged or has another schema."""
-    return read_table(lake, lake.numbered(SNAPSHOTS, number, ".parquet"), SCHEMA, columns) if number else None
-
-
-def write_table(lake: Lake, key: str, table: pl.DataFrame) -> bool:
-    """Store a table with a checksum, and return False if the key already exists.
-
-    Erasure removes a capture's rows from every table under `catalog/`, by the `id` column.
-    """
-    table.write_parquet(data := io.BytesIO())
-    return lake.create(key, parquet_with_checksum(data.getvalue()))
-
-
-def read_table(lake: Lake, key: str, schema: pl.Schema, columns: Sequence[str]) -> pl.DataFrame | None:
-    """Return a stored table, or None if it is missing, damaged or has another schema."""
-    if not (data := lake.store.read(key)) or not has_own_checksum([data]):
-        return None
-    try:
-        return pl.read_parquet(data, columns=list(columns)) if pl.read_parquet_schema(data) == schema else None
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        return None
+    """Return the catalog as it was stored under a number, or None if that is missing, damaged or has another schema."""
+    return STORED.read(lake, STORED.revision(lake, number), columns)
 
 
 def _latest_snapshot(lake: Lake, columns: Sequence[str]) -> tuple[int, pl.DataFrame | None]:
-    return (number := lake.last_number(SNAPSHOTS)), numbered(lake, number, columns)
+    return (last := STORED.revision(lake)).number, STORED.read(lake, last, columns)
 
 
 def _with_changes(lake: Lake, last: pl.DataFrame | None, changed: list[str], columns: Sequence[str]) -> pl.DataFrame:
@@ -214,29 +207,17 @@ def _with_changes(lake: Lake, last: pl.DataFrame | None, changed: list[str], col
         changed = [name for name in lake.store.folders("state") if name[0] not in "_."]
     if not changed:
         return last
-    if len(changed) <= _MOST_SPLICED:
-        return _spliced(last, changed, _rows(lake, sorted(changed)).select(columns))
-    changed_rows = (_rows(lake, batch).select(columns) for batch in batched(changed, _STATES_PER_BATCH))
-    return pl.concat([last.filter(~pl.col("id").is_in(changed)), *changed_rows]).sort("id")
+    return STORED.replaced(last, _rows(lake, sorted(changed), columns), pl.Series(changed))
 
 
-def _spliced(last: pl.DataFrame, changed: list[str], rows: pl.DataFrame) -> pl.DataFrame:
-    """Put a few captures' new rows in their places. Sorting would copy every nested column of a large table."""
-    ids, parts, done = pl.Series(sorted(changed)), [], 0
-    for capture, first, end in zip(
-        ids, *(last["id"].search_sorted(ids, side) for side in ("left", "right")), strict=True
-    ):
-        parts += [last.slice(done, first - done), rows.filter(id=capture)]
-        done = end
-    return pl.concat([*parts, last.slice(done)], rechunk=False)
-
-
-def _rows(lake: Lake, captures: Iterable[str]) -> pl.DataFrame:
+def _rows(lake: Lake, captures: Iterable[str], columns: Sequence[str] = ALL) -> pl.DataFrame:
     def row_of(capture: str) -> dict[str, object] | None:
         number, state = ledger.current_state(lake, capture)
         return _row(number, _with_dataset(lake, state)) if state else None
 
-    return pl.DataFrame([row for row in lake.map(row_of, captures) if row], schema=SCHEMA)
+    schema, batches = {name: SCHEMA[name] for name in columns}, batched(captures, _STATES_PER_BATCH)
+    tables = (table_of([row for row in lake.map(row_of, batch) if row], schema) for batch in batches)
+    return pl.concat([pl.DataFrame(schema=schema), *tables])
 
 
 def _with_dataset(lake: Lake, state: CaptureState) -> CaptureState:

@@ -47,7 +47,7 @@ class Editor:
                 copies = withdrawals.propagate_restrictions(lake) if updates_catalog else []
                 self.process(copies, updates_catalog=False)
                 if len(lake.markers("changed")) > _MOST_CHANGES_BESIDE_A_SNAPSHOT:
-                    catalog.snapshot(lake)
+                    catalog.update(lake)
 
     def process_edited(self, ids: Sequence[str]) -> None:
         """Bring captures up to date after a bulk edit."""

@@ -75,7 +75,7 @@ def _partition_of(run: dg.DagsterRun) -> str | None:
 
 def _new_quarantines(lake: Lake, since: int) -> tuple[int, list[dict[str, object]]]:
     """Return the snapshot's number and its new quarantines, without the gates' messages, which name files."""
-    if (number := lake.last_number(catalog.SNAPSHOTS)) == since:
+    if (number := catalog.STORED.revision(lake).number) == since:
         return number, []
     now, before = (
         (catalog.SCHEMA.to_frame() if rows is None else rows).filter(pl.col("disposition") == Disposition.QUARANTINE)

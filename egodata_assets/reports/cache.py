@@ -35,7 +35,7 @@ def inputs_digest(lake: Lake, programs: Programs, backlog: staleness.Backlog | N
     backlog = backlog or staleness.backlog(lake, programs, columns=staleness.STALENESS_COLUMNS)
     return digest_of(
         [(entry.key, entry.version) for folder in folders for entry in lake.store.list(folder)],
-        lake.last_number(catalog.SNAPSHOTS),
+        catalog.STORED.revision(lake).number,
         (len(backlog.table), int(backlog.table["state"].sum()), backlog.stale, backlog.program_faults),
         list(map(str, versions.names(lake))),
         {name: path.read_bytes().hex() for name, path in programs.files().items()},

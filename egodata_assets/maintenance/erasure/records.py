@@ -18,8 +18,8 @@ from egodata_assets.core.lake.checksums import (
     has_own_checksum,
     json_with_checksum,
     json_without_checksum,
-    parquet_with_checksum,
 )
+from egodata_assets.core.lake.tables import as_parquet
 from egodata_assets.core.mentions import Mentions
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.release import Contents
@@ -111,15 +111,16 @@ def scrub_catalog(lake: Lake, captures: Collection[str], traces: Traces) -> None
     for entry in lake.store.list(catalog.SNAPSHOTS):
         try:
             table = pl.read_parquet(original := lake.store.read(entry.key) or b"")
-            kept, data = table.filter(~pl.col("id").is_in(list(captures))), io.BytesIO()
+            kept = table.filter(~pl.col("id").is_in(list(captures)))
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             lake.store.purge(entry.key)
             continue
         if not (kept := _scrub_rows(kept, traces)).equals(table):
-            kept.write_parquet(data)
-            # A damaged snapshot must not get a fresh checksum.
-            written = parquet_with_checksum(data.getvalue()) if has_own_checksum([original]) else data.getvalue()
-            lake.store.rewrite(entry.key, written, lake.scratch)
+            if has_own_checksum([original]):
+                lake.store.rewrite(entry.key, as_parquet(kept), lake.scratch)
+            else:  # a damaged table must not get a fresh checksum
+                kept.write_parquet(data := io.BytesIO())
+                lake.store.rewrite(entry.key, data.getvalue(), lake.scratch)
     for version in lake.store.earlier(catalog.SNAPSHOTS):  # superseded snapshots that a bucket still keeps
         lake.store.purge_version(version)
 

@@ -86,15 +86,11 @@ def _attempts(scan: LakeScan) -> Iterator[_Candidate]:
 
 
 def _snapshots(scan: LakeScan) -> Iterator[_Candidate]:
-    """Yield superseded snapshots. Each was in use until the next was written."""
+    """Yield the catalog's superseded snapshots and parts. Each was in use until a revision did without it."""
     if not any(key.startswith(f"{catalog.SNAPSHOTS}/") for key in scan.faults):
-        numbered = {
-            int(match["number"]): entry
-            for key, entry in scan.entries.items()
-            if (match := key_layout.SNAPSHOT.fullmatch(key))
-        }
-        for older, newer in pairwise(numbered[number] for number in sorted(numbered)):
-            yield older.key, "old snapshot", [older], newer.changed_s
+        for older, newer in pairwise(catalog.STORED.revisions(scan.entries.values())):
+            for entry in (entry for entry in older.entries if entry not in newer.entries):
+                yield entry.key, "old snapshot", [entry], _newest_s(newer.entries) if newer.entries else time.time()
 
 
 def _score_tables(scan: LakeScan) -> Iterator[_Candidate]:

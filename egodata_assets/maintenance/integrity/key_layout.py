@@ -15,7 +15,6 @@ STATE = re.compile(r"state/(?P<capture>[^_/][^/]*)/\d{6,}\.json")
 DRAWN_STATE = re.compile(r"working/(?P<capture>[^/]+)/verdicts/(?P<program>[^/]+)/[^/]+/\d{6,}\.json")
 REVISION = re.compile(r"raw/captures/[^/]+/\d{6,}\.json")
 NUMBERED = re.compile(r"(?P<log>.+)/(?P<number>\d{6,})\.json")
-SNAPSHOT = re.compile(rf"{SNAPSHOTS}/(?P<number>\d{{6,}})\.parquet")
 CAPTURE_STEP = re.compile(r"working/[^_/][^/]*/[^/]+/[0-9a-f]{32}(?=/)")
 _STEP = rf"{CAPTURE_STEP.pattern}|working/_releases(?:/[^/]+){{3}}|working/_reports/[^/]+|export(?:/[^/]+){{2}}"
 ANY_STEP = re.compile(rf"(?:{_STEP})(?=/)")

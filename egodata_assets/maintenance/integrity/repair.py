@@ -36,7 +36,7 @@ def repair(lake: Lake, check: IntegrityCheck, judge: Judge, sources: Sequence[St
     _remake(lake, check, remaining, judge)
     if any(key.startswith(f"{catalog.SNAPSHOTS}/") for key in discarded):
         with suppress(StorageError):  # a damaged state, which the next check reports
-            catalog.snapshot(lake)
+            catalog.update(lake)
 
 
 def _restore(lake: Lake, check: IntegrityCheck, sources: Sequence[Store]) -> set[str]:
