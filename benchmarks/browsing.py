@@ -25,11 +25,13 @@ from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.intake import receive
 from egodata_assets.core.lake import Step, open_lake
 from egodata_assets.core.lake.checksums import json_with_checksum
-from egodata_assets.core.records.release import Contents, History, Split
+from egodata_assets.core.records.release import Contents, History, PinnedCapture, ReleasedEpisode, Split
 from egodata_assets.core.records.rights import Right
+from egodata_assets.core.records.rows import Rows
 from egodata_assets.curation import score_table
 from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.pipeline.run import CaptureRun, user_programs
+from egodata_assets.release import plan_tables
 from egodata_assets.release.versions import ReleaseName, save_outline
 from egodata_assets_tests import prerequisites
 from egodata_assets_tests.servers import free_ports, running
@@ -99,16 +101,15 @@ def fill(lake, truth):
     (program,) = score_table.by_program(lake, user_programs())
     catalog.write_table(lake, program.key, scores.select(tuple(score_table.SCHEMA)))
 
-    plan, pairs = planned.plan, truth.select("id", "split").rows()
+    plan, names = planned.plan, truth.select(capture="id", split="split")
+    captures = plan.captures.table.head(1).drop("id").join(truth.select("id"), how="cross")
+    episodes = plan.episodes.table.head(1).drop("capture", "split").join(names, how="cross")
     clones = {
-        "captures": tuple(plan.captures[0].model_copy(update={"id": name}) for name, _ in pairs),
-        "episodes": tuple(
-            plan.episodes[0].model_copy(update={"id": f"{name}.000", "capture": name, "split": Split(split)})
-            for name, split in pairs
-        ),
+        "captures": Rows.in_table(PinnedCapture, captures),
+        "episodes": Rows.in_table(ReleasedEpisode, episodes.with_columns(id=pl.col("capture") + ".000").sort("split")),
     }
     rest = {"spec": {}, "written": {}, "leakage": planned.leakage, "history": History(), "limitations": ()}
-    contents = Contents(plan=plan.model_copy(update=clones), **rest)
+    contents = Contents(plan=plan_tables.stored(lake, plan.model_copy(update=clones)), **rest)
     step = Step("release", 1, {"plan": plan.digest})
     save_outline(lake, lake.commit(VERSION.record, step, Contents, lambda _: contents))
 

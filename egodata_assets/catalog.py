@@ -16,7 +16,6 @@ from egodata_assets.capture.ingest import datasets
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.lake.parts import PartedTable
 from egodata_assets.core.lake.tables import read_table as read_table
-from egodata_assets.core.lake.tables import table_of
 from egodata_assets.core.lake.tables import write_table as write_table
 from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.custody import Revision
@@ -24,6 +23,7 @@ from egodata_assets.core.records.labels import FAILURE_ONSET
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Right
+from egodata_assets.core.records.row_tables import table_of
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.core.records.timeline import FINGERPRINTS
 

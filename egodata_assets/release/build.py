@@ -14,7 +14,7 @@ from egodata_assets.core.records.release import Contents, Export, History, Plan,
 from egodata_assets.core.records.release_decisions import Approval
 from egodata_assets.core.records.rights import Use
 from egodata_assets.pipeline.where import Matches
-from egodata_assets.release import changes, exports, keeping
+from egodata_assets.release import changes, exports, keeping, plan_tables
 from egodata_assets.release.delivery.describe import describe
 from egodata_assets.release.delivery.limitations import limitations_of
 from egodata_assets.release.exports.writing import write_exports
@@ -138,7 +138,7 @@ class ReleaseBuild:
             # Recorded before the commit, so that a later version can never move this one's splits.
             if not self._name.is_pilot:
                 record_assignments(lake, plan.program, plan.version, planned.assignment)
-            return contents
+            return contents.model_copy(update={"plan": plan_tables.stored(lake, plan)})
 
         step = Step("release", VERSION, {"plan": plan.digest}, {"formats": plan.formats})
         record = lake.commit(self._name.record, step, Contents, write)

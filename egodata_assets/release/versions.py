@@ -12,6 +12,7 @@ from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.release import Contents, Findings, History, Plan, Seal
 from egodata_assets.core.records.release_decisions import Approval, Delivery, Erased, Recall, Rejection
 from egodata_assets.core.records.rights import Right
+from egodata_assets.core.records.rows import Rows
 from egodata_assets.release import proofs
 from egodata_assets.release.folder import BUYER_REPORT, CHECKSUM_LIST
 from egodata_assets.release.proofs.loader_checks import unverified_check
@@ -116,11 +117,12 @@ class Outline(Record):
     def of(cls, record: Derived[Contents]) -> "Outline":
         """Reduce a full record to its outline."""
         plan = record.result.plan
-        bare = plan.model_copy(update=dict.fromkeys(("captures", "episodes", "excluded", "copies"), ()))
+        empty = {name: Rows.of(getattr(plan, name).model) for name in ("captures", "episodes", "excluded")}
+        bare = plan.model_copy(update={**empty, "copies": ()})
         contents = record.result.model_copy(update={"plan": bare, "history": History()})
         return cls(
             record=record.model_copy(update={"result": contents, "files": {}}),
-            captures=tuple(capture.id for capture in plan.captures),
+            captures=tuple(plan.captures.table["id"].to_list()),
             episodes=len(plan.episodes),
         )
 

@@ -108,7 +108,7 @@ def locate(
 
     An episode's id is looked up in every split. An index belongs to one split, by default train.
     """
-    name, split_episodes = f"{plan.program}@{plan.version}", plan.by_split().get(split or Split.TRAIN, [])
+    name, split_episodes = f"{plan.program}@{plan.version}", plan.episodes.where(split=str(split or Split.TRAIN))
     where = f"the {split or Split.TRAIN} split of {name}"
     if index is not None and episode is None and frame is None:
         first_index = 0

@@ -65,6 +65,7 @@ def test_it_removes_what_nothing_refers_to_and_nothing_has_to_be_made_again(used
         "catalog/000001.parquet": "old snapshot",
         "tmp/.egodata-work-dead": "stale scratch",
     }
+    expected |= {f"export/ego/2/{table.name}": "killed attempt" for table in root.glob("export/ego/2/*.parquet")}
     lake.mark("pending", "never-came")
     lake.mark("pending", "k1")
     expected[lake.markers("pending")["never-came"][0]] = "stale marker"

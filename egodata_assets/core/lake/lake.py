@@ -10,21 +10,25 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, ErasedError, StorageError, UsageError
-from egodata_assets.core.lake.checksums import json_with_checksum, json_without_checksum
+from egodata_assets.core.lake.checksums import has_own_checksum, json_with_checksum, json_without_checksum
 from egodata_assets.core.lake.steps import Derived, Step
 from egodata_assets.core.lake.store import Entry, S3ClientFactory, Source, Store, open_store, unsuitable_server
 from egodata_assets.core.records.base import Checksum, Record, digest_of, now
 from egodata_assets.core.records.custody import Tombstone
+from egodata_assets.core.records.rows import LakeAccess
 from egodata_assets.core.workdirs import workdir
+
+if TYPE_CHECKING:
+    import polars as pl
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "format.json"
@@ -59,6 +63,7 @@ class Lake:
         self._format = self._read_format()
         self._is_ready_to_write = False
         self._intact: set[str] = set()
+        self._access = LakeAccess(partial(_read_rows, store))
 
     @property
     def is_local(self) -> bool:
@@ -127,7 +132,9 @@ class Lake:
         """Return a record, or None if it does not exist. Raise StorageError if it is damaged."""
         data = self.store.read(key)
         try:
-            return None if data is None else model.model_validate_json(json_without_checksum(data))
+            return (
+                None if data is None else model.model_validate_json(json_without_checksum(data), context=self._access)
+            )
         except ValueError as error:
             cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
             raise StorageError(f"{self.store.url(key)} is damaged ({cause}). Restore it from a backup.") from error
@@ -142,14 +149,16 @@ class Lake:
     def create(self, key: str, content: Record | bytes) -> bool:
         """Write a record or bytes unless the key exists, and return whether this call wrote it."""
         self.prepare_to_write()
-        created = self.store.create(key, _serialize(content) if isinstance(content, Record) else content, self.scratch)
+        created = self.store.create(
+            key, self._serialize(content) if isinstance(content, Record) else content, self.scratch
+        )
         if created and isinstance(content, Record) and not key.startswith(_UNWITNESSED):
             self.store.create(f"{WITNESSES}/{key}", b"", self.scratch)
         return created
 
     def rewrite(self, key: str, record: Record) -> None:
         """Replace a record, leaving no earlier version. Only erasure may do this."""
-        self.store.rewrite(key, _serialize(record), self.scratch)
+        self.store.rewrite(key, self._serialize(record), self.scratch)
 
     def purge(self, key: str) -> None:
         """Permanently remove a file or a folder, with its witnesses, so that it is not reported as lost."""
@@ -329,6 +338,9 @@ class Lake:
         for name in record.files:
             self.store.uncache(f"{record.folder}/{name}", self.scratch)
 
+    def _serialize(self, record: Record) -> bytes:
+        return json_with_checksum(record.model_dump_json(context=self._access).encode())
+
     def _verified(self, key: str, expected: Checksum) -> Path:
         path = self.fetch(key)
         if key not in self._intact and checksum_of(path) != expected:
@@ -353,15 +365,19 @@ class Lake:
         return data
 
 
+def _read_rows(store: Store, key: str) -> "pl.DataFrame":
+    import polars as pl
+
+    if not (data := store.read(key)) or not has_own_checksum([data]):
+        raise StorageError(f"{store.url(key)} is {'damaged' if data else 'missing'}. Restore it from a backup.")
+    return pl.read_parquet(data)
+
+
 def _by_capture(markers: Iterable[Entry]) -> dict[str, list[str]]:
     keys: dict[str, list[str]] = {}
     for entry in markers:
         keys.setdefault(entry.key.rsplit("/", 2)[1], []).append(entry.key)
     return keys
-
-
-def _serialize(record: Record) -> bytes:
-    return json_with_checksum(record.model_dump_json().encode())
 
 
 def _derived_type[T: Record](model: type[T]) -> type[Derived[T]]:

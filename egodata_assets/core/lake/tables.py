@@ -4,12 +4,11 @@ import hashlib
 import io
 import json
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import polars as pl
-from pydantic_core import to_json
 
 from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake.checksums import has_own_checksum, parquet_with_checksum
@@ -22,12 +21,6 @@ _ROWS_PER_GROUP = 100_000
 _LENGTH = struct.Struct("<I")
 _END_BYTES = 8  # the footer's length, and `PAR1`
 _INDEX_TAG = b"egodata-columns"
-
-
-def table_of(rows: Sequence[Mapping[str, object]], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
-    """Return rows as a table. Polars reads nested values from JSON many times faster than from Python's objects."""
-    lines = b"\n".join(to_json({name: row.get(name) for name in schema}) for row in rows)
-    return pl.read_ndjson(lines, schema=dict(schema)) if rows else pl.DataFrame(schema=dict(schema))
 
 
 def as_parquet(table: pl.DataFrame) -> bytes:

@@ -1,5 +1,6 @@
 """A release: what goes into it, what was written, and what was proven."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
@@ -17,6 +18,7 @@ from egodata_assets.core.records.privacy import Privacy
 from egodata_assets.core.records.provenance import Provenance, ProvenanceKind
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Grant, Right, Rights, Use
+from egodata_assets.core.records.rows import Rows
 from egodata_assets.core.records.search import SearchOrigin
 from egodata_assets.core.records.state import Moment
 from egodata_assets.core.records.time import Rate
@@ -242,9 +244,9 @@ class Plan(Record):
     use: Use
     rights: Rights
     hold_out: tuple[str, ...]
-    captures: tuple[PinnedCapture, ...]
-    episodes: tuple[ReleasedEpisode, ...]
-    excluded: tuple[Excluded, ...]
+    captures: Rows[PinnedCapture]
+    episodes: Rows[ReleasedEpisode]
+    excluded: Rows[Excluded]
     notes: tuple[str, ...]
     split_by: Literal["capture", "episode"] = "capture"
     claim: str = ""  # the claim that its splits support
@@ -261,19 +263,18 @@ class Plan(Record):
     search: SearchOrigin | None = None
     is_selection: bool = False  # a person named the episodes that it could take
 
-    @cached_property
-    def pinned(self) -> dict[str, PinnedCapture]:
+    @property
+    def pinned(self) -> Mapping[str, PinnedCapture]:
         """Return the captures by id."""
-        return {capture.id: capture for capture in self.captures}
+        return self.captures.by_id
 
     def as_exported(self, episode: ReleasedEpisode) -> ReleasedEpisode:
         """Return an episode with its capture's public id in place of the lake's."""
         return episode.model_copy(update={"capture": self.pinned[episode.capture].public_id})
 
-    def by_split(self) -> dict[Split, list[ReleasedEpisode]]:
+    def by_split(self) -> dict[Split, Rows[ReleasedEpisode]]:
         """Return the episodes of each split that has any."""
-        splits = {split: [episode for episode in self.episodes if episode.split is split] for split in Split}
-        return {split: episodes for split, episodes in splits.items() if episodes}
+        return {Split(split): episodes for split, episodes in self.episodes.grouped("split").items()}
 
 
 class Export(Record):

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -22,9 +23,10 @@ from egodata_assets.core.lake.checksums import (
 from egodata_assets.core.lake.tables import as_parquet
 from egodata_assets.core.mentions import Mentions
 from egodata_assets.core.records.custody import Revision
-from egodata_assets.core.records.release import Contents
+from egodata_assets.core.records.release import Contents, Excluded
+from egodata_assets.core.records.rows import Rows
 from egodata_assets.maintenance.erasure.traces import Traces
-from egodata_assets.release import versions
+from egodata_assets.release import plan_tables, versions
 from egodata_assets.sources import labels
 
 ERASED = "(erased)"
@@ -140,17 +142,20 @@ def _scrub_rows(table: pl.DataFrame, traces: Traces) -> pl.DataFrame:
     return pl.concat([numbered.filter(~has_clue), scrubbed]).sort("position").drop("position")
 
 
-def scrub_other_releases(lake: Lake, captures: Collection[str]) -> None:
+def scrub_other_releases(lake: Lake, captures: Collection[str], traces: Traces) -> None:
     """Remove the captures from other releases' lists of exclusions and copies. Sealed folders have no such lists."""
     for name in versions.names(lake):
         record: Derived[Contents] = versions.load(lake, name).record
         plan = record.result.plan
-        excluded = tuple(exclusion for exclusion in plan.excluded if exclusion.capture not in captures)
+        excluded = _scrub_rows(plan.excluded.table.filter(~pl.col("capture").is_in(list(captures))), traces)
         copies = tuple(copy for copy in plan.copies if not any(capture in captures for capture in copy.captures))
-        if (excluded, copies) != (plan.excluded, plan.copies):
-            plan = plan.model_copy(update={"excluded": excluded, "copies": copies})
-            contents = record.result.model_copy(update={"plan": plan})
+        if copies != plan.copies or not excluded.equals(plan.excluded.table):
+            update = {"excluded": Rows.in_table(Excluded, excluded), "copies": copies}
+            scrubbed = plan_tables.stored(lake, plan.model_copy(update=update))
+            contents = record.result.model_copy(update={"plan": scrubbed})
             lake.rewrite(name.record, record.model_copy(update={"result": contents}))
+            for key in plan_tables.keys_of(plan) - plan_tables.keys_of(scrubbed):
+                lake.purge(key)
 
 
 def remaining_mentions(lake: Lake, traces: Traces) -> Iterator[str]:
@@ -181,5 +186,6 @@ def remaining_mentions(lake: Lake, traces: Traces) -> Iterator[str]:
         record = versions.load(lake, name).record
         paths = (lake.payload(record, file) for file in record.files if re.fullmatch(r"labels/.*\.parquet", file))
         tables = (pl.read_parquet(path, glob=False).write_json().encode() for path in paths)
-        if names_them(lake.store.read(name.record)) or any(map(names_them, tables)):
+        plan = (getattr(record.result.plan, table).table.write_json().encode() for table in plan_tables.TABLES)
+        if names_them(lake.store.read(name.record)) or any(map(names_them, chain(plan, tables))):
             yield f"the release {name}, in a task, a label or its program. Its files are sealed: recall it"

@@ -21,7 +21,7 @@ from egodata_assets.maintenance.erasure.feedback import scrub_feedback
 from egodata_assets.maintenance.erasure.review_requests import scrub_requests
 from egodata_assets.maintenance.erasure.scope import Scope, UploadIndex
 from egodata_assets.maintenance.erasure.searches import scrub_searches
-from egodata_assets.release import recall, versions, withdrawals
+from egodata_assets.release import plan_tables, recall, versions, withdrawals
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports import stored
 
@@ -103,7 +103,7 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
     store.purge(stored.FOLDER)
     store.purge(ledger.BUILD_OPTIONS)
     sweep_orphans(lake)
-    records.scrub_other_releases(lake, scope.captures)
+    records.scrub_other_releases(lake, scope.captures, scope.traces)
     digests = {old: new for edit in scope.label_files for old, new in [edit.digests]}
     records.scrub_records(lake, scope.traces, digests, scope.contributor)
     if forget:
@@ -146,8 +146,13 @@ def sweep_orphans(lake: Lake) -> None:
     """Purge what killed commands left behind. It belongs to no capture or release, so no erasure could name it."""
     holders = UploadIndex(lake).holders
     strays = [entry.key for entry in lake.store.list("raw/objects") if entry.key.rpartition("/")[2] not in holders]
-    kept = {versions.load(lake, name).record.folder for name in versions.names(lake)}
-    folders = {"/".join(parts[:4]) for entry in lake.store.list("export") if len(parts := entry.key.split("/")) > 4}
+    built = (versions.load(lake, name).record for name in versions.names(lake))
+    kept = {key for record in built for key in (record.folder, *plan_tables.keys_of(record.result.plan))}
+    folders = {
+        "/".join(parts[:4])
+        for entry in lake.store.list("export")
+        if len(parts := entry.key.split("/")) > 4 or plan_tables.KEY.fullmatch(entry.key)
+    }
     owners = {(tier, entry.key.split("/")[1]) for tier in ("working", "state") for entry in lake.store.list(tier)}
     orphans = (f"{tier}/{owner}" for tier, owner in owners if owner[0] not in "_." and not ledger.exists(lake, owner))
     for key in (*strays, *(folders - kept), *orphans):

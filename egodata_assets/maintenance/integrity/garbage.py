@@ -23,6 +23,7 @@ from egodata_assets.maintenance.integrity.dependents import DependencyTracer
 from egodata_assets.maintenance.integrity.scan import LakeScan
 from egodata_assets.pipeline import saved_searches
 from egodata_assets.pipeline.run import user_programs
+from egodata_assets.release import plan_tables
 
 type Kind = Literal["lost race", "killed attempt", "old snapshot", "stale scratch", "stale marker", "withdrawn vectors"]
 
@@ -83,6 +84,10 @@ def _attempts(scan: LakeScan) -> Iterator[_Candidate]:
         record = key_layout.record_of(attempt)
         if record not in scan.faults and _owner(record) not in damaged_owners:
             yield attempt, "lost race" if record in scan.records else "killed attempt", entries, _newest_s(entries)
+    for key, entry in scan.entries.items():
+        is_unused = plan_tables.KEY.fullmatch(key) and key not in scan.referrers
+        if is_unused and (record := key_layout.record_of(key)) not in scan.faults and _owner(key) not in damaged_owners:
+            yield key, "lost race" if record in scan.records else "killed attempt", [entry], entry.changed_s
 
 
 def _snapshots(scan: LakeScan) -> Iterator[_Candidate]:

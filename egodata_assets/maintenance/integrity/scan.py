@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import batched
 
+import polars as pl
 from pydantic import BaseModel, ValidationError
 
 from egodata_assets.capture import ledger
@@ -21,10 +22,12 @@ from egodata_assets.core.lake.checksums import has_own_checksum, json_without_ch
 from egodata_assets.core.lake.lake import FORMAT_KEY, WITNESSES
 from egodata_assets.core.records.base import Checksum
 from egodata_assets.core.records.custody import Revision
+from egodata_assets.core.records.release import PinnedCapture
+from egodata_assets.core.records.row_tables import json_of
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.curation.search import index
 from egodata_assets.maintenance.integrity import key_layout
-from egodata_assets.release import pseudonyms
+from egodata_assets.release import plan_tables, pseudonyms
 from egodata_assets.release.folder import CHECKSUM_LIST
 from egodata_assets.release.versions import SEAL
 from egodata_assets.sources.readers import video
@@ -32,6 +35,7 @@ from egodata_assets.sources.readers import video
 _READ_THREADS = 8  # a bucket answers each request slowly
 # Every kind of record refers to steps and states by key, so no model is needed to find references.
 _REFERENCE = re.compile(rb'"(working/[\w./-]+/record\.json)"|"state":"((?:state|working)/[\w./-]+/\d{6,}\.json)"')
+_PLAN_TABLE = re.compile(rb'\{"key":"(export/[\w./-]+\.parquet)","rows":')
 
 
 class Problem(StrEnum):
@@ -132,6 +136,9 @@ class LakeScan:
         """Return a record's JSON, True for an intact snapshot, False for a bad checksum, or None if it is missing."""
         if key.endswith(index.SUFFIX):
             return index.is_intact(key, self.lake.store.chunks(key))
+        if (table := plan_tables.KEY.fullmatch(key)) and table["table"] == "captures":
+            data = self.lake.store.read(key)
+            return None if data is None else has_own_checksum([data]) and _references_in(data)
         if key.endswith(".parquet"):
             return has_own_checksum(self.lake.store.chunks(key))
         data = self.lake.store.read(key)
@@ -156,6 +163,9 @@ class LakeScan:
         for reference in {(match[1] or match[2]).decode() for match in _REFERENCE.finditer(data)} - {key}:
             if key_layout.ANY_STEP.match(reference) or key_layout.is_state(reference):  # not an uploaded file's name
                 self._add_record_reference(key, reference)
+        if release and key == release.record:
+            for table in _PLAN_TABLE.findall(data):
+                self._add_record_reference(key, table.decode())
         if key_layout.is_state(key):
             self._index_state(key, CaptureState.model_validate_json(data))
         elif key_layout.ANY_STEP.match(key) and key.endswith(f"/{key_layout.RECORD}"):
@@ -205,3 +215,8 @@ class LakeScan:
         for key, evidence in self._required.items():
             if key not in self.entries and self.is_gone(key) and not self.is_gone(evidence):
                 self.faults[key] = Fault(Problem.MISSING, f"{evidence} shows that it was written.")
+
+
+def _references_in(pinned_captures: bytes) -> bytes:
+    """Return a plan's table of captures as JSON, in which its references are found as in any record."""
+    return "\n".join(json_of(PinnedCapture, pl.read_parquet(pinned_captures))).encode()

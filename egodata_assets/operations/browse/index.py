@@ -18,7 +18,6 @@ from egodata_assets.core.errors import EgodataError, StorageError
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.curation import score_table
-from egodata_assets.curation.demonstration_loading import PartialRecord
 from egodata_assets.curation.scoring.scores import MEASURES
 from egodata_assets.operations.browse import cards as card_tables
 from egodata_assets.operations.browse.facets import Facet, Mask, Numbers
@@ -120,24 +119,6 @@ class Index:
         return pl.Series([keys.get(key) for keys in stated], dtype=pl.String).gather(numbers)
 
 
-class _Released(PartialRecord):
-    id: str
-    capture: str
-    split: str
-
-
-class _Plan(PartialRecord):
-    episodes: list[_Released]
-
-
-class _Contents(PartialRecord):
-    plan: _Plan
-
-
-class _Release(PartialRecord):
-    result: _Contents
-
-
 class Indexer:
     """Makes a new index whenever the catalog, the scores or the versions have changed."""
 
@@ -173,10 +154,9 @@ class Indexer:
     def splits_in(self, lake: Lake, name: ReleaseName) -> pl.DataFrame:
         """Return the episodes of a version, each with its split."""
         if (known := self._splits.get(name)) is None:
-            if not (release := lake.read(name.record, _Release)):
-                versions.load(lake, name)  # says why there is none
-            rows = [(row.capture, row.id, row.split) for row in (release.result.plan.episodes if release else ())]
-            table = pl.DataFrame(rows, _SPLITS, orient="row")
+            table = versions.load(lake, name).record.result.plan.episodes.table.select(
+                "capture", episode="id", split="split"
+            )
             whole = table.with_columns(pl.col("episode").str.replace(r"\.part\d+$", ""))
             self._splits[name] = known = whole.unique(CARD)
         return known
