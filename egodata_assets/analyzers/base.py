@@ -77,6 +77,8 @@ class Analyzer(ABC):
     models: ClassVar[tuple[ModelSpec, ...]] = ()
     right: ClassVar[Right | None] = None  # without which it does not see a capture
     hindsight: ClassVar[bool] = False  # a row may depend on later frames
+    # It may run beside the decoder, in a thread that it shares with the analyzers that have the same `models`.
+    runs_in_thread: ClassVar[bool] = False
     # How the result is stored. Only the privacy detectors differ.
     table: ClassVar[str] = "table.parquet"
     record: ClassVar[type[Record]] = Analysis

@@ -21,6 +21,7 @@ class Fingerprint(Analyzer):
 
     name, version, pixel_format = "fingerprint", 2, "luma"
     usable_versions = (1,)  # which has no larger thumbnails
+    runs_in_thread = True
     columns = {THUMBNAIL: pa.binary()}
 
     @classmethod

@@ -1,10 +1,13 @@
 """The forms of one decoded frame. Each is made once, however many analyzers want it."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
+from threading import Lock
 
 import numpy as np
 from av import VideoFrame
+from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from egodata_assets.core.media.fit import FrameResizer
@@ -16,11 +19,19 @@ SMALL_SIDE = 240
 _PLANAR_8_BIT = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray")
 
 
-class FrameViews:
-    """A decoded frame, and its conversions."""
+class FrameConverter:
+    """Scales one camera's frames to one size, and converts their colours. Hold its lock while you use it."""
 
-    def __init__(self, video: VideoFrame, full_range: bool, resizer_for: Callable[[Size], FrameResizer]) -> None:
-        self.video, self._resizer_for = video, resizer_for
+    def __init__(self, resizer: FrameResizer) -> None:
+        self.lock, self.resizer = Lock(), resizer
+        self.reformatters: defaultdict[str, VideoReformatter] = defaultdict(VideoReformatter)  # by pixel format
+
+
+class FrameViews:
+    """A decoded frame, and its conversions. Analyzers in several threads share it."""
+
+    def __init__(self, video: VideoFrame, full_range: bool, converter_for: Callable[[Size], FrameConverter]) -> None:
+        self.video, self._converter_for = video, converter_for
         self.luma_is_full_range = full_range or video.format.name not in _PLANAR_8_BIT
         self._resized: dict[Size, VideoFrame] = {}
         self._arrays: dict[tuple[Size, str], Pixels] = {}
@@ -38,15 +49,26 @@ class FrameViews:
         """Return `luma` with a longest side of about `SMALL_SIDE`."""
         return small_copy(self.luma)
 
+    def resized(self, size: Size) -> VideoFrame:
+        """Return the picture turned and scaled, in the form that clips hold."""
+        converter = self._converter_for(size)
+        with converter.lock:
+            if size not in self._resized:
+                self._resized[size] = converter.resizer.fit(self.video)
+        return self._resized[size]
+
     def upright(self, size: Size, pixel_format: str) -> Pixels:
         """Return the picture turned and scaled, as `rgb24`, `gray`, or `y` for limited-range luma."""
         if (size, pixel_format) not in self._arrays:
-            if size not in self._resized:
-                self._resized[size] = self._resizer_for(size).fit(self.video)
-            frame = self._resized[size]
-            pixels = _first_plane(frame).copy() if pixel_format == "y" else frame.to_ndarray(format=pixel_format)
+            frame, converter = self.resized(size), self._converter_for(size)
+            if pixel_format == "y":
+                pixels = _first_plane(frame).copy()
+            else:
+                with converter.lock:
+                    converted = converter.reformatters[pixel_format].reformat(frame, format=pixel_format)
+                pixels = np.asarray(converted.to_ndarray(), np.uint8)
             pixels.flags.writeable = False
-            self._arrays[size, pixel_format] = np.asarray(pixels, np.uint8)
+            self._arrays[size, pixel_format] = pixels
         return self._arrays[size, pixel_format]
 
 

@@ -29,6 +29,7 @@ class Motion(Analyzer):
     """The picture's shift, roll and zoom since the frame before. They are null where too few points are tracked."""
 
     name, version, pixel_format = "motion", 1, "luma"
+    runs_in_thread = True
     columns = dict.fromkeys(COLUMNS, pa.float32())
     _last: Pixels
 

@@ -37,6 +37,7 @@ class PrivacyDetector(Analyzer):
     """A box for each thing of one kind, on every frame that shows it."""
 
     version, hindsight, table, record = 2, True, BOXES, Detections
+    runs_in_thread = True
     columns = dict.fromkeys((*SIDES, "confidence"), pa.float32()) | {"detected": pa.bool_()}
     settings: SearchSettings
 

@@ -19,6 +19,7 @@ class Quality(Analyzer):
     """Exposure, sharpness and change. Levels run from 0 for black to 255 for white, whatever the file's range."""
 
     name, version, pixel_format = "quality", 1, "luma"
+    runs_in_thread = True
     columns = {
         "width": pa.int32(),
         "height": pa.int32(),

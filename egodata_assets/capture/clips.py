@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,9 @@ from egodata_assets.core.arrays import Integers
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.lake import Derived, Lake, Step
-from egodata_assets.core.media.fit import FrameResizer
+from egodata_assets.core.media.fit import FrameResizer, black_planes
 from egodata_assets.core.media.h264 import encoder
+from egodata_assets.core.media.scaled_frames import ScaledFrames
 from egodata_assets.core.media.warp import FrameWarper
 from egodata_assets.core.records.timeline import Clip, Encoding, View
 from egodata_assets.sources.readers.base import table_writer
@@ -40,11 +42,13 @@ def build_clip(
     view: Derived[View],
     framing: Framing,
     encoding: Encoding,
+    scaled: ScaledFrames | None,
     hidden: Integers,
 ) -> Derived[Clip]:
     """Return a camera's stored clip, encoding it if there is none.
 
-    Each row of `hidden` is a step and a rectangle to paint over, on even pixels. Rows are sorted by step.
+    Each row of `hidden` is a step and a rectangle to paint over, on even pixels. Rows are sorted by step. Without
+    `scaled` frames, the source is decoded again.
     """
     rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{camera.name}"]).column(0).to_numpy()
     width, height = framing.width, framing.height
@@ -69,12 +73,9 @@ def build_clip(
             table_writer(into / HISTOGRAMS, _SCHEMA, _ROW_GROUP_FRAMES) as append,
             progress.task("Encoding", len(rows)) as advance,
         ):
-            resizer = (
-                FrameWarper(framing, scratch) if any(warp) else FrameResizer(framing.picture, width, height, scratch)
-            )
             to_rgb = VideoReformatter()
             edges, shares = np.searchsorted(hidden[:, 0], np.arange(len(rows) + 1)), np.zeros(len(rows))
-            for number, unredacted in enumerate(_frames_at_rows(lake, camera, rows, resizer)):
+            for number, unredacted in enumerate(_frames_at_rows(lake, camera, rows, framing, scaled, scratch)):
                 frame, pixels = _painted(unredacted, hidden[edges[number] : edges[number + 1], 1:])
                 shares[number] = pixels / (framing.content_box[2] * framing.content_box[3])
                 append((_histogram(to_rgb.reformat(frame, format="rgb24")), shares[number]))
@@ -88,19 +89,32 @@ def build_clip(
 
 
 def _frames_at_rows(
-    lake: Lake, camera: Signal, rows: Integers, resizer: FrameResizer | FrameWarper
+    lake: Lake, camera: Signal, rows: Integers, framing: Framing, scaled: ScaledFrames | None, scratch: Path
 ) -> Iterator[VideoFrame]:
-    source = enumerate(camera.file.frames(lake, camera.stream.label))
-    shown, resized = -1, resizer.black()  # until the camera's first frame
-    for row in rows:
+    frame_at = partial(scaled.frame, framing=framing) if scaled else _decoder(lake, camera, framing, scratch)
+    # It is black until the camera's first frame.
+    shown, frame = -1, VideoFrame.from_ndarray(black_planes(framing.width, framing.height), format="yuv420p")
+    for row in rows.tolist():
         # A capture whose frames go back in time is held, so its clip is only for review and stays in file order.
         if row > shown:
-            shown, frame = next(((index, frame) for index, frame in source if index == row), (row, None))
-            if frame is not None:
-                resized = resizer.fit(frame)
-            elif not camera.file.reading.fault:
-                raise EgodataError(f"{camera.file.path}: frame {row} decoded once, and now does not. Run it again.")
-        yield resized
+            shown, frame = row, frame_at(row) or frame
+        yield frame
+
+
+def _decoder(lake: Lake, camera: Signal, framing: Framing, scratch: Path) -> Callable[[int], VideoFrame | None]:
+    """Return a function that decodes up to a later row, and frames it. In a damaged file it may find none."""
+    is_warped = framing.crop or framing.rectify_fov_deg
+    size = framing.width, framing.height
+    resizer = FrameWarper(framing, scratch) if is_warped else FrameResizer(framing.picture, *size, scratch)
+    source = enumerate(camera.file.frames(lake, camera.stream.label))
+
+    def frame_at(row: int) -> VideoFrame | None:
+        frame = next((frame for index, frame in source if index == row), None)
+        if frame is None and not camera.file.reading.fault:
+            raise EgodataError(f"{camera.file.path}: frame {row} decoded once, and now does not. Run it again.")
+        return resizer.fit(frame) if frame else None
+
+    return frame_at
 
 
 def _painted(frame: VideoFrame, rectangles: Integers) -> tuple[VideoFrame, int]:

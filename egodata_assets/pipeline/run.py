@@ -94,8 +94,11 @@ class CaptureRun:
 
     def judged_state(self) -> CaptureState:
         """Run every stage, and return the verdict without committing it."""
-        for stage in STAGES:
-            self.result(stage)
+        try:
+            for stage in STAGES:
+                self.result(stage)
+        finally:
+            self.capture.analysis.drop_scaled_frames()  # if no clip was made of them
         return build_state(self.capture, self._own_program)
 
     @property

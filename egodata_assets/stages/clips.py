@@ -34,11 +34,12 @@ def clips(capture: Capture, aligned: AlignedTake, findings: PrivacyFindings) -> 
     framings = {key: aligned.camera_rig.framing(take.exported_cameras[key]) for key in view.result.cameras}
     cameras = {}
     for key, framing in framings.items():
-        encode = partial(
-            encoding.build_clip, lake, capture.id, take.exported_cameras[key], view, framing, profile.encoding
-        )
+        signal = take.exported_cameras[key]
+        scaled = capture.analysis.scaled_frames(signal, framing)
+        encode = partial(encoding.build_clip, lake, capture.id, signal, view, framing, profile.encoding, scaled)
         cameras[key] = redaction.redact(lake, capture.id, findings.masks(key, framing), findings.seen[key], encode)
         capture.pin(key, cameras[key].clip)
+    capture.analysis.drop_scaled_frames()
     depths = {}
     for key, camera in view.result.depths.items():  # a face shows in depth too, so the camera's masks apply
         signal, scale = take.signals[take.depths[key].stream], take.depths[key].metres_per_unit

@@ -22,6 +22,8 @@ def _shared_areas(boxes: Boxes, box: Boxes) -> Boxes:
 
 def suppress_non_maxima(boxes: Boxes) -> Boxes:
     """Suppress non-maxima: drop every box that is more than half covered by a more confident one."""
+    if len(boxes) < 2:
+        return boxes
     kept, remaining = [], boxes[np.argsort(-boxes[:, 4])]
     while len(remaining):
         best, remaining = remaining[0], remaining[1:]
@@ -34,8 +36,11 @@ def suppress_non_maxima(boxes: Boxes) -> Boxes:
 
 def detect_rotated(detect: Detector, pixels: Pixels, quarters: int) -> Boxes:
     """Run a detector on the picture rotated anticlockwise, and return boxes in the unrotated coordinates."""
-    view = np.rot90(pixels, quarters)
-    boxes, (height, width) = detect(np.ascontiguousarray(view)), view.shape[:2]
+    import cv2
+
+    rotation = (cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE)[quarters - 1]
+    view = np.asarray(cv2.rotate(pixels, rotation), np.uint8) if quarters else pixels
+    boxes, (height, width) = detect(view), view.shape[:2]
     for _ in range(quarters):
         left, top, right, bottom, confidence = boxes.T
         boxes, height, width = np.column_stack([height - bottom, left, height - top, right, confidence]), width, height

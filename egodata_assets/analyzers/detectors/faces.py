@@ -10,6 +10,7 @@ import numpy as np
 from egodata_assets.analyzers.detectors.boxes import Boxes, Detector, Pixels, overlaps, resized, suppress_non_maxima
 from egodata_assets.core import settings
 from egodata_assets.core.models.builtin import FACE_MODEL
+from egodata_assets.core.models.devices import onnx_session
 from egodata_assets.core.models.registry import NoModelError
 
 _MIN_CANDIDATE_CONFIDENCE = 0.3  # a box above this is checked again in close-up
@@ -39,6 +40,8 @@ class FaceDetector:
             level, scale = resized(level, 1 / _SCALE_STEP), scale / _SCALE_STEP
             boxes = self.network(level)
             levels.append(boxes[boxes[:, 3] - boxes[:, 1] > _MIN_COARSE_FACE_PX] / [scale, scale, scale, scale, 1])
+        if not any(map(len, levels)):
+            return levels[0]
         boxes = suppress_non_maxima(np.vstack(levels))
         # In a mirrored close-up, a blurred or cropped face gains confidence and a false alarm loses it.
         for box in (box for box in boxes if box[4] <= self.sure):
@@ -94,23 +97,25 @@ def face_detector(path: Path) -> FaceDetector:
 
 
 def _yunet(model: Any) -> Detector:
-    run = _network(model, [f"{name}_{stride}" for stride in _YUNET_STRIDES for name in ("cls", "obj", "bbox")])
+    names = [f"{name}_{stride}" for stride in _YUNET_STRIDES for name in ("cls", "obj", "bbox")]
+    run = _network(model, names, channels=(2, 1, 0))
 
     def detect(pixels: Pixels) -> Boxes:
-        outputs, rows = iter(run(pixels[..., ::-1])), []
+        outputs, rows = iter(run(pixels)), []
         for stride, is_face, is_object, places in zip(_YUNET_STRIDES, outputs, outputs, outputs, strict=True):
-            scores = np.sqrt(is_face[:, 0].clip(0, 1) * is_object[:, 0].clip(0, 1))
-            cells = np.flatnonzero(scores > _MIN_CANDIDATE_CONFIDENCE)
+            scores = np.sqrt(np.abs(is_face[:, 0] * is_object[:, 0]))  # a sigmoid can be rounded to just under 0
+            if not len(cells := np.flatnonzero(scores > _MIN_CANDIDATE_CONFIDENCE)):
+                continue
             corners = np.column_stack(np.divmod(cells, -(-pixels.shape[1] // 32) * 32 // stride)[::-1])
             centres, halves = (corners + places[cells, :2]) * stride, np.exp(places[cells, 2:]) * stride / 2
             rows.append(np.column_stack([centres - halves, centres + halves, scores[cells]]))
-        return suppress_non_maxima(np.vstack(rows))
+        return suppress_non_maxima(np.vstack(rows)) if rows else np.zeros((0, 5))
 
     return detect
 
 
 def _centerface(model: Any) -> Detector:
-    run = _network(model, [output.name for output in model.graph.output[:3]])
+    run = _network(model, [output.name for output in model.graph.output[:3]], channels=(0, 1, 2))
 
     def detect(pixels: Pixels) -> Boxes:
         (heat,), sizes, offsets = run(pixels)
@@ -122,32 +127,42 @@ def _centerface(model: Any) -> Detector:
     return detect
 
 
-def _network(model: Any, outputs: list[str]) -> Callable[[Pixels], list[Any]]:
-    """Return a function that runs the model on a picture of any size, padded to a multiple of 32 pixels."""
-    import onnxruntime
+def _network(model: Any, outputs: list[str], channels: tuple[int, ...]) -> Callable[[Pixels], list[Any]]:
+    """Return a function that runs the model on a picture of any size, padded to a multiple of 32 pixels.
 
-    # The files fix their input's size, and list weights as inputs, which stops those from being folded.
-    weights = {weight.name for weight in model.graph.initializer}
-    (picture,) = (graph_input for graph_input in model.graph.input if graph_input.name not in weights)
-    picture.type.tensor_type.ClearField("shape")
-    serialised = picture.SerializeToString()
-    del model.graph.input[:], model.graph.value_info[:]
-    model.graph.input.add().ParseFromString(serialised)
-    for output in model.graph.output:
-        output.type.tensor_type.ClearField("shape")
-    model.ir_version = max(model.ir_version, 4)
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    # By default onnxruntime counts the host's cores, not the container's.
-    options.intra_op_num_threads = min(settings.cores(), _MAX_THREADS)
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    `channels` is the order in which it takes red, green and blue.
+    """
+    import cv2
+
+    _trim_graph(model, outputs)
+    # Other threads decode and measure meanwhile.
+    session = onnx_session(model.SerializeToString(), threads=min(max(settings.cores() // 2, 1), _MAX_THREADS))
     input_name = session.get_inputs()[0].name
 
     def run(pixels: Pixels) -> list[Any]:
         height, width = pixels.shape[:2]
         planes = np.zeros((1, 3, height + -height % 32, width + -width % 32), np.float32)
-        planes[0, :, :height, :width] = pixels.transpose(2, 0, 1)
+        for channel, plane in zip(channels, cv2.split(pixels), strict=True):
+            planes[0, channel, :height, :width] = plane
         return [output[0] for output in session.run(outputs, {input_name: planes})]
 
     return run
+
+
+def _trim_graph(model: Any, outputs: list[str]) -> None:
+    """Let a model take any height and width, and remove what these outputs do not need, such as landmarks."""
+    import onnx
+
+    graph, needed = model.graph, set(outputs)
+    for number, node in reversed(list(enumerate(graph.node))):
+        if needed.isdisjoint(node.output):
+            del graph.node[number]
+        else:
+            needed.update(node.input)
+    # The files list weights as inputs, which stops those from being folded.
+    (picture,) = {graph_input.name for graph_input in graph.input} - {weight.name for weight in graph.initializer}
+    del graph.input[:], graph.output[:], graph.value_info[:]
+    # Pooling takes ONNX Runtime's fast layout only where the number of channels is known.
+    graph.input.append(onnx.helper.make_tensor_value_info(picture, onnx.TensorProto.FLOAT, [1, 3, "height", "width"]))
+    graph.output.extend(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in outputs)
+    model.ir_version = max(model.ir_version, 4)

@@ -9,6 +9,7 @@ import numpy as np
 
 from egodata_assets.analyzers.detectors.boxes import Boxes, Detector, Pixels
 from egodata_assets.analyzers.detectors.faces import face_detector
+from egodata_assets.core.models.devices import onnx_has_gpu, torch_device
 from egodata_assets.core.models.registry import LocalModel, NoModelError
 
 _MIN_OBJECT_CONFIDENCE, _MIN_TEXT_CONFIDENCE = 0.6, 0.6
@@ -42,16 +43,16 @@ def _detr(folder: Path) -> Callable[[Pixels], list[tuple[str, list[float]]]]:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    model = transformers.DetrForObjectDetection.from_pretrained(folder, local_files_only=True).eval()
+    model = transformers.DetrForObjectDetection.from_pretrained(folder, local_files_only=True).eval().to(torch_device())
     cached: list[Any] = [None, None]  # the last frame and its result, which screens and people share
 
     def labelled(pixels: Pixels) -> list[tuple[str, list[float]]]:
         if cached[0] is None or not np.array_equal(cached[0], pixels):
             planes = ((pixels / np.float32(255) - _IMAGENET[0]) / _IMAGENET[1]).transpose(2, 0, 1)
             with torch.inference_mode():
-                output = model(pixel_values=torch.from_numpy(planes[None].copy()))
-            scores, labels = (tensor.numpy() for tensor in output.logits.softmax(-1)[0, :, :-1].max(-1))
-            centres, sizes = np.hsplit(output.pred_boxes[0].numpy() * np.tile(pixels.shape[1::-1], 2), 2)
+                output = model(pixel_values=torch.from_numpy(planes[None].copy()).to(model.device))
+            scores, labels = (tensor.cpu().numpy() for tensor in output.logits.softmax(-1)[0, :, :-1].max(-1))
+            centres, sizes = np.hsplit(output.pred_boxes[0].cpu().numpy() * np.tile(pixels.shape[1::-1], 2), 2)
             rows = np.column_stack([centres - sizes / 2, centres + sizes / 2, scores]).tolist()
             cached[:] = (
                 pixels.copy(),
@@ -73,7 +74,7 @@ def _text_detector() -> Detector:
     """Return a detector that keeps only boxes with readable text, since brickwork and blinds resemble print."""
     from rapidocr import RapidOCR
 
-    engine = RapidOCR(params={"Global.log_level": "critical"})
+    engine = RapidOCR(params={"Global.log_level": "critical", "EngineConfig.onnxruntime.use_cuda": onnx_has_gpu()})
 
     def detect(pixels: Pixels) -> Boxes:
         result = engine(np.ascontiguousarray(pixels[..., ::-1]))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from egodata_assets.core.models.devices import onnx_session, torch_device
 from egodata_assets.core.models.registry import LocalModel, NoModelError
 
 RATE_HZ = 16_000
@@ -20,11 +21,7 @@ def speech_in(
 
     The sound is heard at each of `gains`, and speech at any of them counts.
     """
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(str(local_model.path), options, ["CPUExecutionProvider"])
+    session = onnx_session(local_model.path)
     padded = np.pad(sound, (_CONTEXT_SAMPLES, -len(sound) % _CHUNK_SAMPLES))
     state, scales = np.zeros((2, len(gains), 128), np.float32), np.array(gains, np.float32)[:, None] / 32768
     probabilities = []
@@ -55,12 +52,13 @@ def transcriber(local_model: LocalModel, language: str | None) -> Callable[[NDAr
         model = transformers.WhisperForConditionalGeneration.from_pretrained(folder, local_files_only=True)
     except Exception as error:  # transformers raises many exception types
         raise NoModelError(f"{folder} is not a Whisper model ({type(error).__name__}). Correct it") from None
+    model = model.to(torch_device())
     options = {"language": language, "task": "transcribe"} if model.generation_config.is_multilingual else {}
 
     def transcribe(sound: NDArray[np.int16]) -> tuple[str, float]:
         features = processor(
             sound.astype(np.float32) / 32768, sampling_rate=RATE_HZ, return_tensors="pt"
-        ).input_features
+        ).input_features.to(model.device)
         try:
             with torch.inference_mode():
                 output = model.generate(features, return_dict_in_generate=True, output_scores=True, **options)

@@ -28,6 +28,7 @@ class Hands(Analyzer):
     """Estimates 21 points of each of the wearer's hands, in pixels and in metres."""
 
     name, version = "hands", 5
+    runs_in_thread = True
     columns = {column: pa.float32() for columns in _COLUMNS for column in columns}
     max_side, models, hindsight = 960, (PALMS, HAND_LANDMARKS, YUNET), True
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from egodata_assets.analyzers.base import Camera
 from egodata_assets.analyzers.runner import CameraRunner, Job, Outcomes
-from egodata_assets.capture.analysis.planning import Guess
+from egodata_assets.capture.analysis.planning import Guess, frames_digest
 from egodata_assets.core import progress
+from egodata_assets.core.media.scaled_frames import ScaledFrameWriter, scaled_frames_name
 from egodata_assets.core.records.streams import Reading
 from egodata_assets.core.records.time import NS_PER_S
 from egodata_assets.sources.readers import reader_named
@@ -20,7 +21,10 @@ _FRAMES_FOR_A_RATE = 6
 def read_and_analyze(
     reader: str, files: Sequence[tuple[Path, Path]], options: Mapping[str, str], guess: Guess, scratch: Path
 ) -> tuple[list[Reading], Outcomes]:
-    """Read a file, or a recording's chapters, each into its folder, and analyze the frames as they are decoded."""
+    """Read a file, or a recording's chapters, each into its folder, and analyze the frames as they are decoded.
+
+    The scaled frames of each camera that is likely to be exported are left in `scratch`.
+    """
     cameras: dict[str, _LiveCamera] = {}
     readings: list[Reading] = []
 
@@ -102,7 +106,11 @@ class _LiveCamera:
                 camera, jobs = self.guess.plan(frames, self.is_first_camera)
             except Exception:  # the reader would blame the file. The exact plan meets the same error, and reports it.
                 camera, jobs = Camera(frames[0].picture, 1, None, False, False), []
-            self._runner, self._period_ns = CameraRunner(camera, jobs, self.scratch), round(NS_PER_S / camera.rate_hz)
+            digest = frames_digest(self.guess.frames_key, frames[0].label, camera.picture)
+            name = camera.framing and scaled_frames_name(digest, camera.framing)
+            scaled = ScaledFrameWriter(self.scratch / name, camera.framing) if camera.framing and name else None
+            self._runner = CameraRunner(camera, jobs, self.scratch, scaled)
+            self._period_ns = round(NS_PER_S / camera.rate_hz)
         for frame, chapter in self._waiting:
             starts_file, self._chapter = chapter != self._chapter, chapter
             time_s = self._clock.seconds_at(frame.time_ns, self._period_ns if starts_file else None)

@@ -13,13 +13,15 @@ from egodata_assets.analyzers.registry import DETECTORS, MEASUREMENTS, installed
 from egodata_assets.analyzers.runner import Job, Outcomes, Output
 from egodata_assets.capture.analysis import decoding, format_1
 from egodata_assets.capture.analysis.estimates import with_estimates
-from egodata_assets.capture.analysis.planning import Guess, cameras_of, job_for
+from egodata_assets.capture.analysis.planning import Guess, cameras_of, frames_digest, job_for
 from egodata_assets.capture.streams.files import SourceFile, frames_key_of, reader_input
 from egodata_assets.capture.streams.take import MAIN_NAMES, Signal, Take
 from egodata_assets.capture.timeline.geometry.camera_rig import CameraRig
 from egodata_assets.core.errors import EgodataError
+from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.machine import raise_if_system_error
+from egodata_assets.core.media.scaled_frames import ScaledFrames, scaled_frames_name
 from egodata_assets.core.models.registry import LocalModel, NoModelError, find_model
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Record
@@ -55,6 +57,7 @@ class TakeAnalysis:
     _models: dict[type[Analyzer], dict[str, LocalModel] | NoModelError] = field(default_factory=dict)
     _outcomes: Outcomes = field(default_factory=dict)  # of the frames that were analyzed while they were read
     _folders: ExitStack = field(default_factory=ExitStack)  # that hold outputs until they are stored
+    _scaled: dict[str, ScaledFrames] = field(default_factory=dict)  # by name. They outlast the `with` block.
     _has_seen_a_camera: bool = False
 
     def __enter__(self) -> Self:
@@ -96,11 +99,26 @@ class TakeAnalysis:
             paths = [stack.enter_context(reader_input(lake, reader, file.originals)) for file in files]
             folders = [stack.enter_context(lake.new_folder()) for _ in files]
             pairs = list(zip(paths, folders, strict=True))
-            work = partial(decoding.read_and_analyze, reader.name, pairs, files[0].settings, guess, self._scratch())
+            scratch = self._scratch()
+            work = partial(decoding.read_and_analyze, reader.name, pairs, files[0].settings, guess, scratch)
             readings, outcomes = call_in_subprocess(work, sum(file.size_bytes for file in files))
             for file, folder, reading in zip(files, folders, readings, strict=True):
                 lake.derive(self.capture, file.step, Reading, partial(_moved, folder, reading))
             self._outcomes |= outcomes
+            self._scaled |= {path.name: ScaledFrames(path) for path in scratch.glob("*.yuv")}
+
+    def scaled_frames(self, signal: Signal, framing: Framing) -> ScaledFrames | None:
+        """Return a camera's frames in this framing, if all of them were kept when this run read its file."""
+        if not self._scaled or not signal.stream.picture or signal.file.reading.fault:
+            return None
+        digest = frames_digest(signal.file.frames_key, signal.stream.label, signal.stream.picture)
+        scaled = self._scaled.get(scaled_frames_name(digest, framing) or "")
+        return scaled if scaled and scaled.count(framing) == signal.stream.samples else None
+
+    def drop_scaled_frames(self) -> None:
+        """Free the disk space of the frames that were kept."""
+        while self._scaled:
+            self._scaled.popitem()[1].close()
 
     def completed(self, take: Take, names: Collection[str]) -> Take:
         """Return the take with these analyzers' columns and streams."""

@@ -1,14 +1,17 @@
 """Encodes a camera's clip with its privacy findings hidden, and checks the result with the same detectors."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
+from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from egodata_assets.analyzers.detectors.boxes import Boxes, Pixels
+from egodata_assets.analyzers.detectors.boxes import Boxes, Detector, Pixels
 from egodata_assets.analyzers.detectors.faces import FaceDetector
 from egodata_assets.analyzers.detectors.pictures import detector_for
 from egodata_assets.analyzers.privacy import BOXES, LOOKED_AT, SIDES
@@ -16,12 +19,12 @@ from egodata_assets.capture import clips
 from egodata_assets.capture.privacy.findings import DetectorResult, PrivacyFindings
 from egodata_assets.capture.privacy.masks import Masks, area_of, snap_to_chroma_grid
 from egodata_assets.capture.privacy.sound import Sound
-from egodata_assets.core import progress
+from egodata_assets.core import progress, settings
 from egodata_assets.core.arrays import Integers
 from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.lake import Derived, Lake, Step
-from egodata_assets.core.media.h264 import read_frames
+from egodata_assets.core.media.h264 import frames_at
 from egodata_assets.core.models.registry import NoModelError, find_model
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.privacy import MARKS, Detections, Miss, Recheck
@@ -35,6 +38,7 @@ _MOSTLY_HIDDEN = 0.8
 _SURE, _OTHERS_SURE = {"faces": 0.8}, 0.9  # a miss above this confidence is not a false alarm
 _SURE_PX = 20  # a smaller miss is never sure, since flowers and pebbles score high too
 _MISS_PADDING = 0.75  # generous, since a miss is not tracked
+_BATCH_PICTURES = 8
 
 
 @dataclass(frozen=True)
@@ -175,14 +179,12 @@ def _recheck(
 
     def run_detector(_: Path) -> Recheck:
         detect, video, misses = detector_for(kind, find_model(kind)), lake.payload(clip, clips.VIDEO), []
+        frames = frames_at(video, clip.result.rate_hz, steps)
+        pictures = (np.asarray(frame.to_ndarray(format="rgb24"), np.uint8) for frame in frames)
         with progress.task(f"Checking that no {kind} show", len(steps)) as advance:
-            for step in steps:
-                (frame,) = read_frames(video, clip.result.rate_hz, range(step, step + 1))
-                pixels: Pixels = np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)
-                for box in detect(pixels):
-                    is_hidden = _grey_share(box, pixels) > _MOSTLY_HIDDEN
-                    is_accepted = not isinstance(detect, FaceDetector) or detect.accepts(box, pixels, strictly=True)
-                    if is_accepted and not is_hidden and (area := area_of(masks.framing, box.tolist())):
+            for step, boxes in zip(steps, _exposed_in_each(detect, pictures), strict=True):
+                for box in boxes:
+                    if area := area_of(masks.framing, box.tolist()):
                         misses.append(Miss(kind=kind, step=step, area=area, confidence=round(box[4], 3)))
                 advance(1)
         return Recheck(steps=len(steps), misses=tuple(misses))
@@ -192,6 +194,21 @@ def _recheck(
         return lake.derive(capture, step, Recheck, run_detector)
     except NoModelError as error:
         return error
+
+
+def _exposed_in_each(detect: Detector, pictures: Iterable[Pixels]) -> Iterator[list[Boxes]]:
+    """Yield what shows in each picture. The face detector takes half of the cores, so it is given two at a time."""
+    if not isinstance(detect, FaceDetector):
+        yield from (_exposed(detect, pixels) for pixels in pictures)
+        return
+    with ThreadPoolExecutor(min(settings.cores(), 2)) as threads:
+        for batch in batched(pictures, _BATCH_PICTURES):
+            yield from threads.map(partial(_exposed, detect), batch)
+
+
+def _exposed(detect: Detector, pixels: Pixels) -> list[Boxes]:
+    boxes = (box for box in detect(pixels) if _grey_share(box, pixels) <= _MOSTLY_HIDDEN)
+    return [box for box in boxes if not isinstance(detect, FaceDetector) or detect.accepts(box, pixels, strictly=True)]
 
 
 def _grey_share(box: Boxes, pixels: Pixels) -> float:

@@ -11,7 +11,9 @@ import av
 import av.filter
 import numpy as np
 from av import VideoFrame
+from numpy.typing import NDArray
 
+from egodata_assets.core import settings
 from egodata_assets.core.geometry.framing import letterbox
 from egodata_assets.core.media.tone import write_lut
 from egodata_assets.core.records.streams import Picture
@@ -29,6 +31,13 @@ def _as_luma(gray: VideoFrame) -> VideoFrame:
     planes = np.full((3, gray.height, gray.width), 128, np.uint8)
     planes[0] = gray.to_ndarray(format="gray")
     return VideoFrame.from_ndarray(planes, format="yuv444p")
+
+
+def black_planes(width: int, height: int) -> NDArray[np.uint8]:
+    """Return a black yuv420p picture, with its planes below one another."""
+    planes = np.full((height * 3 // 2, width), 128, np.uint8)
+    planes[:height] = 16
+    return planes
 
 
 class FrameResizer:
@@ -58,13 +67,6 @@ class FrameResizer:
         assert isinstance(result, VideoFrame)
         return result
 
-    def black(self) -> VideoFrame:
-        """Return a black frame of the output size."""
-        width, height = self._size
-        planes = np.full((height * 3 // 2, width), 128, np.uint8)
-        planes[:height] = 16
-        return VideoFrame.from_ndarray(planes, format="yuv420p")
-
     def _graph(self, frame: VideoFrame) -> av.filter.Graph:
         picture = self._picture.model_copy(update={"width": frame.width, "height": frame.height})
         left, top, width, height = letterbox(picture.upright_size, *self._size)
@@ -85,13 +87,16 @@ class FrameResizer:
             nodes += [graph.add("scale", f"{stored}:flags=bilinear"), graph.add("format", "gbrp12le")]
             nodes += [graph.add("lut3d", file=str(self._lut))]
             matrix = MATRICES[BT601]
+        threads = f"threads={max(settings.cores() // 2, 1)}"  # the other cores decode and encode meanwhile
+        colours = f"out_range=tv:out_color_matrix={_SCALER_NAMES.get(matrix, matrix)}"
         steps = [
-            ("scale", f"{stored}:flags=bilinear:out_range=tv:out_color_matrix={_SCALER_NAMES.get(matrix, matrix)}"),
+            ("scale", f"{stored}:flags=bilinear:{colours}:{threads}"),
             ("format", "yuv420p"),
         ]
         if matrix not in ("smpte170m", "bt470bg"):
             # After scaling, and not through RGB as the scaler would: it is both cheaper and more exact.
-            steps += [("colorspace", f"iall=bt709:all=bt709:ispace={matrix}:space=smpte170m:irange=tv:range=tv:fast=1")]
+            spaces = f"iall=bt709:all=bt709:ispace={matrix}:space=smpte170m:irange=tv:range=tv"
+            steps += [("colorspace", f"{spaces}:fast=1:{threads}")]
         steps += [("hflip", "")] if picture.mirrored else []
         steps += _TURNS.get(picture.turn_cw_deg, [])
         steps += [("pad", f"{self._size[0]}:{self._size[1]}:{left}:{top}:black"), ("setsar", "1")]

@@ -1,7 +1,7 @@
 """Writes constant-rate H.264, or AV1, with short closed GOPs and no B-frames, and reads it back by frame number."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from fractions import Fraction
 from itertools import count
@@ -82,10 +82,22 @@ def packets_from(container: InputContainer, rate_hz: Fraction, frame: int) -> It
 def read_frame(file: io.RawIOBase, rate_hz: Fraction, frame: int) -> VideoFrame:
     """Decode one frame of a file that `encoder` wrote, reading only its index and the packets that it needs."""
     with closing(av.open(file, "r", format="mp4", buffer_size=2**18)) as container:
-        stream = container.streams.video[0]
-        stream.thread_count = 1
-        decoded = ((number, stream.decode(packet)) for number, packet in packets_from(container, rate_hz, frame))
-        return next(frames[0] for number, frames in decoded if number == frame)
+        container.streams.video[0].thread_count = 1
+        return _decode_one(container, rate_hz, frame)
+
+
+def frames_at(path: Path, rate_hz: Fraction, numbers: Iterable[int]) -> Iterator[VideoFrame]:
+    """Decode single frames from a file that `encoder` wrote. Its index, which may be long, is read only once."""
+    with open_video(path) as container:
+        container.streams.video[0].thread_count = 1
+        for number in numbers:
+            yield _decode_one(container, rate_hz, number)
+
+
+def _decode_one(container: InputContainer, rate_hz: Fraction, frame: int) -> VideoFrame:
+    stream = container.streams.video[0]
+    decoded = ((number, stream.decode(packet)) for number, packet in packets_from(container, rate_hz, frame))
+    return next(frames[0] for number, frames in decoded if number == frame)
 
 
 def read_frames(path: Path, rate_hz: Fraction, frames: range) -> Iterator[VideoFrame]:

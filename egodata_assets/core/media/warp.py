@@ -24,7 +24,6 @@ class FrameWarper:
         width, height = (even(side * min(scale * _OVERSAMPLING, 1)) for side in framing.picture.upright_size)
         self._framing, self._whole = framing, Framing(framing.picture, width, height)
         self._resizer = FrameResizer(framing.picture, width, height, scratch)
-        self._blank = FrameResizer(framing.picture, framing.width, framing.height, scratch)
         self._remap_tables = [self._remap_table(step) for step in (1, 2, 2)]
 
     def fit(self, frame: VideoFrame) -> VideoFrame:
@@ -36,10 +35,6 @@ class FrameWarper:
             pixels = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]
             planes.append(cv2.remap(pixels, *lookup, cv2.INTER_LINEAR, borderValue=(black,)).ravel())
         return VideoFrame.from_ndarray(np.concatenate(planes).reshape(-1, self._framing.width), format="yuv420p")
-
-    def black(self) -> VideoFrame:
-        """Return a black frame of the output size."""
-        return self._blank.black()
 
     def _remap_table(self, step: int) -> tuple[Any, Any]:
         """Return the source x and y of each sample of a plane. `step` is the plane's subsampling factor."""

@@ -10,18 +10,12 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from egodata_assets.core.models.builtin import SIGLIP
+from egodata_assets.core.models.devices import torch_device
 from egodata_assets.core.models.registry import LocalModel, NoModelError, find_model
 
 type Vectors = NDArray[np.float32]  # one row of length 1 for each picture or text
 
 _BATCH = 16
-
-
-def torch_device() -> str:
-    """Return the name of the best device that PyTorch has on this machine."""
-    import torch
-
-    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 class ImageTextModel:

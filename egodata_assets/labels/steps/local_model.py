@@ -12,7 +12,7 @@ from pydantic import JsonValue
 
 from egodata_assets.core.lake.lake import checksum_of
 from egodata_assets.core.models.builtin import SMOLVLM
-from egodata_assets.core.models.image_text import torch_device
+from egodata_assets.core.models.devices import torch_device
 from egodata_assets.core.models.registry import NoModelError, find_model, find_own_model
 from egodata_assets.core.models.spec import HubFiles
 from egodata_assets.core.records.base import digest_of
