@@ -21,7 +21,15 @@ from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, ErasedError, StorageError, UsageError
 from egodata_assets.core.lake.checksums import has_own_checksum, json_with_checksum, json_without_checksum
 from egodata_assets.core.lake.steps import Derived, Step
-from egodata_assets.core.lake.store import Entry, S3ClientFactory, Source, Store, open_store, unsuitable_server
+from egodata_assets.core.lake.store import (
+    REQUESTS_AT_ONCE,
+    Entry,
+    S3ClientFactory,
+    Source,
+    Store,
+    open_store,
+    unsuitable_server,
+)
 from egodata_assets.core.records.base import Checksum, Record, digest_of, now
 from egodata_assets.core.records.custody import Tombstone
 from egodata_assets.core.records.rows import LakeAccess
@@ -35,7 +43,6 @@ FORMAT_KEY = "format.json"
 # A record that cannot be rebuilt leaves an empty file of the same key here, so that its loss is detected.
 WITNESSES = "state/_written"
 _UNWITNESSED = ("working/", "state/_", "raw/copied/", "raw/objects/", "inbox/", "catalog/")
-_REQUESTS_AT_ONCE = 10  # the connections that boto3 keeps
 
 type MarkerKind = Literal["pending", "changed", "unreported"]
 
@@ -103,7 +110,7 @@ class Lake:
         """Return a function's result for each item, in order. On S3 several calls wait for their answers at once."""
         if len(items := list(items)) < 2 or self.is_local:
             return [function(item) for item in items]
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
             return list(threads.map(function, items))
 
     def fetch(self, key: str) -> Path:

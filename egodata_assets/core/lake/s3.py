@@ -22,6 +22,7 @@ from botocore.exceptions import (
 )
 
 from egodata_assets.core.errors import StorageError, UsageError
+from egodata_assets.core.lake.ranges import Answer, Start, list_in_ranges, parse_contents
 from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, Page, S3ClientFactory, Store, Version, unsuitable_server
 from egodata_assets.core.records.base import digest_of
 
@@ -68,10 +69,10 @@ class S3Store(Store):
     @cached_property
     def client(self) -> "S3Client":
         """Return the S3 client, created on first use."""
-        if self._make_client:
-            client: S3Client = self._make_client()
-            return client
-        return boto3.client("s3", config=Config(retries={"mode": "standard", "max_attempts": 4}))
+        config = Config(retries={"mode": "standard", "max_attempts": 4})
+        client: S3Client = self._make_client() if self._make_client else boto3.client("s3", config=config)
+        client.meta.events.register("before-parse.s3.ListObjectsV2", parse_contents, unique_id="egodata-listing")
+        return client
 
     @override
     def url(self, key: str = "") -> str:
@@ -97,8 +98,7 @@ class S3Store(Store):
     def list(self, prefix: str = "", *, hidden: bool = True) -> list[Entry]:
         folder = self.prefix + (prefix.rstrip("/") + "/" if prefix else "")
         with self._as_storage_error(prefix):
-            pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=folder)
-            entries = sorted(entry for page in pages for entry in self._entries_in(page))
+            entries = sorted(list_in_ranges(partial(self._entries_after, folder)))
         return [*self._files_among(entries, folder, hidden)]
 
     @override
@@ -117,6 +117,23 @@ class S3Store(Store):
             unsure = [entry for entry in files if last and not entry.size_bytes and last.startswith(entry.key)]
             files -= {entry for entry in unsure if self._has_objects_below(self.prefix + entry.key)}
         return Page([entry for entry in entries if entry in files], last)
+
+    def _entries_after(self, folder: str, start: Start) -> Answer[Entry]:
+        answer = self._list(folder, start)
+        inside = len(folder) - len(self.prefix)
+        return {entry.key[inside:]: entry for entry in self._entries_in(answer)}, answer.get("NextContinuationToken")
+
+    def _folders_after(self, folder: str, start: Start) -> Answer[str]:
+        answer = self._list(folder, start, Delimiter="/")
+        names = (item["Prefix"][len(folder) : -1] for item in answer.get("CommonPrefixes", ()))
+        return {name: name for name in names}, answer.get("NextContinuationToken")
+
+    def _list(self, folder: str, start: Start, **options: Any) -> "ListObjectsV2OutputTypeDef":
+        if start.token:
+            options["ContinuationToken"] = start.token
+        elif start.after:
+            options |= {"StartAfter": folder + start.after, "MaxKeys": 1}
+        return self.client.list_objects_v2(Bucket=self.bucket, Prefix=folder, **{"MaxKeys": _MAX_KEYS} | options)
 
     def _entries_in(self, page: "ListObjectsV2OutputTypeDef") -> Iterator[Entry]:
         for item in page.get("Contents", ()):
@@ -138,10 +155,8 @@ class S3Store(Store):
 
     @override
     def folders(self, prefix: str) -> Sequence[str]:
-        folder, lister = f"{self.prefix}{prefix}/", self.client.get_paginator("list_objects_v2")
         with self._as_storage_error(prefix):
-            pages = lister.paginate(Bucket=self.bucket, Prefix=folder, Delimiter="/")
-            return sorted(item["Prefix"][len(folder) : -1] for page in pages for item in page.get("CommonPrefixes", ()))
+            return sorted(list_in_ranges(partial(self._folders_after, f"{self.prefix}{prefix}/")))
 
     @override
     def read(self, key: str) -> bytes | None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from egodata_assets.core.errors import CannotStoreError, EgodataError, UsageError
 
 CHUNK_BYTES = 2**20
+REQUESTS_AT_ONCE = 10  # the connections that boto3 keeps
 
 type S3ClientFactory = Callable[[], Any]
 
