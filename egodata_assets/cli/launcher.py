@@ -22,7 +22,7 @@ from egodata_assets.defs import edits, graph, history, labels, services
 from egodata_assets.defs import instance as lasting
 from egodata_assets.defs.captures import JUDGING, CapturesFailedError
 from egodata_assets.defs.commands import command_at_work
-from egodata_assets.defs.partitions import plan_batches, source_sizes
+from egodata_assets.defs.partitions import CAPTURES, plan_batches, source_sizes
 from egodata_assets.labels.guidelines import Impact
 from egodata_assets.maintenance.erasure.scope import Scope
 from egodata_assets.operations.processing import Reporter, pending_among, stale_among
@@ -59,7 +59,7 @@ class Launcher:
             self.update_catalog()
 
     def process_edited(self, ids: Sequence[str]) -> None:
-        """Process captures that were just edited, in one run however far apart their partitions are."""
+        """Process captures that were just edited, in one run however many they are."""
         if not ids:
             return
         with _judging(ids), suppress(CapturesFailedError):
@@ -109,8 +109,9 @@ class Launcher:
         with open_lake() as lake:
             derived = set(derivatives.derivatives_of(catalog.read(lake, ("id", "public_id", "sources")), ids))
             originals, cores = [capture for capture in ids if capture not in derived], settings.cores()
-            sizes = source_sizes(lake, originals) if cores > 1 else None
-        batches = plan_batches(self._instance, originals, sizes, cores)
+            sizes = source_sizes(lake, originals) if cores > 1 else {}
+        self._instance.add_dynamic_partitions(CAPTURES, originals := list(dict.fromkeys(originals)))  # in this order
+        batches = plan_batches(originals, lambda capture: sizes.get(capture, 0), cores)
         return [*batches, *([capture] for capture in ids if capture in derived)]
 
     def _run(self, job: str, partitions: Sequence[str] = (), ops: Mapping[str, Any] | None = None) -> None:

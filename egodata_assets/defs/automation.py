@@ -6,7 +6,6 @@ again, so no cursor can skip work for good.
 
 import random
 from collections.abc import Iterable, Sequence
-from itertools import batched, groupby
 from typing import Any
 
 import dagster as dg
@@ -17,11 +16,20 @@ from egodata_assets.core.lake import bookmarks
 from egodata_assets.core.records.base import Record, digest_of
 from egodata_assets.defs.backlog import next_captures, queue_stale_captures
 from egodata_assets.defs.commands import commands_at_work
-from egodata_assets.defs.due import MOST_PER_TICK, Work, due_now, is_queue_full, is_under_way, request, tags_in_use
+from egodata_assets.defs.due import (
+    MOST_PER_TICK,
+    Work,
+    due_now,
+    in_batches,
+    is_queue_full,
+    is_under_way,
+    request,
+    tags_in_use,
+)
 from egodata_assets.defs.graph import materialize_approval, process_capture, refresh_reports, update_catalog
 from egodata_assets.defs.inbox import InboxConfig, Waiting, inbox_events, receive_labels, receive_upload
 from egodata_assets.defs.instance import close_abandoned_runs
-from egodata_assets.defs.partitions import MAX_CAPTURES_PER_RUN, RELEASES, plan_batches, source_sizes
+from egodata_assets.defs.partitions import CAPTURES, RELEASES, shared_sizes, source_sizes
 from egodata_assets.defs.releases import latest_event, shown_tag
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.defs.retention import enforce_retention
@@ -29,7 +37,6 @@ from egodata_assets.labels import inbox as label_inbox
 from egodata_assets.operations import releases
 from egodata_assets.pipeline import staleness
 
-_ASSUMED_WORKERS = 2
 _QUEUE_IS_FULL = "Enough runs are queued. More are asked for as they start."
 _RUNNING = dg.DefaultSensorStatus.RUNNING
 
@@ -57,7 +64,7 @@ def _receive(
     description="Takes each recording and label file in the lake's inbox, local or on S3, once it is finished.",
 )
 def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult:
-    """Ask for a run for each upload, or for each batch of a dataset's episodes, and show what waits."""
+    """Ask for a run for each batch of uploads, and show what waits."""
     instance, cursor = context.instance, context.cursor or ""
     if is_queue_full(instance, receive_upload.name):
         return dg.SensorResult(skip_reason=_QUEUE_IS_FULL, cursor=cursor)
@@ -69,14 +76,17 @@ def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.
         bookmark = bookmarks.save(opened, last)
     place = before.bookmark if after or last else None
     uploads = due_now(instance, receive_upload.name, ((arrival, arrival.fingerprint) for arrival in scan.ready))
+    sizes = shared_sizes({file.key: file.size_bytes for file in work.subject.files.values()} for work in uploads)
     requests = [
         _receive(receive_upload, "take_from_inbox", batch, (inbox.name_of(work.subject) for work in batch), place)
-        for _, episodes in groupby(uploads, lambda work: work.subject.key)
-        for batch in batched(episodes, MAX_CAPTURES_PER_RUN)
+        for batch in in_batches(uploads, {work.tag: size for work, size in zip(uploads, sizes, strict=True)})
     ]
     if label_files and not is_under_way(instance, receive_labels.name):  # or a file could be imported twice at once
         labels = due_now(instance, receive_labels.name, ((file, file.attempt) for file in label_files))
-        requests += [_receive(receive_labels, "take_labels", [work], [work.subject.name], place) for work in labels]
+        requests += [
+            _receive(receive_labels, "take_labels", batch, (work.subject.name for work in batch), place)
+            for batch in in_batches(labels, {})
+        ]
     waiting = (before.waiting if after else Waiting()).plus(scan.waiting, label_faults)
     if place is not None and sum(not work.earlier_runs for work in uploads) == MOST_PER_TICK:
         onward = before  # this part may have more, such as a dataset's other episodes
@@ -100,7 +110,7 @@ def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.
     description="Processes each capture that has a new upload, amendment, label or decision, or was found stale.",
 )
 def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> list[dg.RunRequest] | dg.SkipReason:
-    """Ask for runs of the captures that are pending, stale or judged outside a run. One that has failed runs alone."""
+    """Ask for runs of the captures that are pending, stale or judged outside a run, in batches."""
     instance = context.instance
     close_abandoned_runs(instance)
     if commands_at_work():
@@ -109,13 +119,13 @@ def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> l
         return dg.SkipReason(_QUEUE_IS_FULL)
     with lake.open() as opened:
         wanted, cursor = next_captures(instance, process_capture.name, opened, context.cursor or "")
-        due = {work.subject: work for work in sorted(wanted, key=lambda work: work.subject)}
-        first_tries = [capture for capture, work in due.items() if not work.earlier_runs]
-        batches = plan_batches(instance, first_tries, source_sizes(opened, first_tries), _ASSUMED_WORKERS)
-    for capture in (capture for capture, work in due.items() if work.earlier_runs):
-        batches += plan_batches(instance, [capture])
+        sizes = source_sizes(opened, [work.subject for work in wanted])
+    # An ingest may have died before its commit. In the order of their ids, a dataset's episodes are together.
+    due = sorted((work for work in wanted if work.subject in sizes), key=lambda work: work.subject)
+    instance.add_dynamic_partitions(CAPTURES, [work.subject for work in due])
     context.update_cursor(cursor)
-    requests = [request([due[capture] for capture in batch], batch) for batch in batches]
+    batches = in_batches(due, {work.tag: sizes[work.subject] for work in due})
+    requests = [request(batch, [work.subject for work in batch]) for batch in batches]
     return requests or dg.SkipReason("No capture waits for a run.")
 
 

@@ -1,17 +1,16 @@
 """The captures that wait for a run: the nightly job that marks them, and a sensor's round through their markers."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import dagster as dg
 
-from egodata_assets.capture import ledger
 from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import Lake, bookmarks
 from egodata_assets.core.lake.lake import MarkerKind
 from egodata_assets.defs import due
 from egodata_assets.defs.due import Work
 from egodata_assets.defs.instance import UNFINISHED
-from egodata_assets.defs.partitions import CAPTURES, MAX_CAPTURES_PER_RUN, captures_in
+from egodata_assets.defs.partitions import captures_in
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import user_programs
@@ -57,31 +56,9 @@ def next_captures(instance: dg.DagsterInstance, job: str, lake: Lake, cursor: st
         if len(fresh) > due.MOST_PER_TICK:
             fresh = fresh[: due.MOST_PER_TICK]
             last = markers[fresh[-1].subject][-1]
-        if kind == "unreported" and (last or places.get(kind)):
-            busy = captures_in(instance, runs) | pages["pending"][0].keys()
-            fresh = _with_neighbours(instance, lake, fresh, busy)
         new, tried, places[kind] = [*new, *fresh], [*tried, *asked], bookmarks.save(lake, last)
-    wanted = [*new, *due.retries(instance, job, tried)]
-    there = ledger.existing(lake, (work.subject for work in wanted))  # an ingest may have died before its commit
-    return [work for work in wanted if work.subject in there], ",".join(places[kind] for kind in _KINDS)
+    return [*new, *due.retries(instance, job, tried)], ",".join(places[kind] for kind in _KINDS)
 
 
 def _work(markers: dict[str, list[str]], except_for: Collection[str]) -> list[Work[str]]:
     return [due.work_on(capture, keys) for capture, keys in markers.items() if capture not in except_for]
-
-
-def _with_neighbours(
-    instance: dg.DagsterInstance, lake: Lake, fresh: Sequence[Work[str]], busy: Collection[str]
-) -> list[Work[str]]:
-    """Put the first captures' neighbours before the rest, so that a large backlog goes in full runs.
-
-    Markers are listed by id, and only captures whose partitions are neighbours can share a run.
-    """
-    keys = instance.get_dynamic_partitions(CAPTURES) if fresh else []
-    start_of = {key: index - index % MAX_CAPTURES_PER_RUN for index, key in enumerate(keys)}
-    starts = list(dict.fromkeys(start_of[work.subject] for work in fresh if work.subject in start_of))
-    near = [key for start in starts[:4] for key in keys[start : start + MAX_CAPTURES_PER_RUN]]
-    known = {work.subject: work for work in fresh}
-    markers = lake.markers_of("unreported", (key for key in near if key not in known))
-    known |= {work.subject: work for work in due.new_and_tried(instance, _work(markers, busy))[0]}
-    return [known[key] for key in dict.fromkeys([*near, *known]) if key in known][: due.MOST_PER_TICK]

@@ -1,11 +1,15 @@
 """The assets that have one partition for each capture. They follow from the declarations in `stages`."""
 
+import logging
 import traceback
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from itertools import product
 from typing import Any
 
 import dagster as dg
+from dagster._core.events import AssetMaterializationPlannedData
+from pydantic import Field
 
 from egodata_assets.capture import ledger
 from egodata_assets.core import progress
@@ -18,7 +22,14 @@ from egodata_assets.defs.capture_metadata import describe
 from egodata_assets.defs.event_log import stored_together
 from egodata_assets.defs.instance import command_of
 from egodata_assets.defs.masking import Mask
-from egodata_assets.defs.partitions import CAPTURES, MAX_CAPTURES_PER_RUN, captures, originals_of, selected_partitions
+from egodata_assets.defs.partitions import (
+    CAPTURE_OP,
+    CAPTURES,
+    MAX_CAPTURES_PER_RUN,
+    captures,
+    originals_of,
+    selected_partitions,
+)
 from egodata_assets.defs.reporting import Context, Selection, finish_checks, log_check, log_materialization
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.operations.processing import Process, stale_among
@@ -66,23 +77,42 @@ class _CapturesNotStoredError(CapturesFailedError, StorageError):
     """The lake did not answer for some of them, so the step is retried."""
 
 
+class BatchConfig(dg.Config):
+    """The captures of a run that has no partition."""
+
+    captures: list[str] = Field(default=[], description="Several captures' ids, in place of a partition.")
+
+
 @dg.multi_asset(
-    name="capture",
+    name=CAPTURE_OP,
     specs=list(SPECS.values()),
     check_specs=list(CHECK_SPECS.values()),
     can_subset=True,
     backfill_policy=dg.BackfillPolicy.multi_run(MAX_CAPTURES_PER_RUN),
 )
-def capture_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[Any]:
+def capture_assets(context: dg.AssetExecutionContext, config: BatchConfig, lake: LakeResource) -> Iterator[Any]:
     """Take each of the run's captures through the selected stages."""
     with lake.open_in_run() as opened:
-        ids, selection = selected_partitions(context, CAPTURES), Selection.of(context)
+        is_batch = bool(config.captures) and not (context.has_partition_key or context.has_partition_key_range)
+        ids, selection = config.captures if is_batch else selected_partitions(context, CAPTURES), Selection.of(context)
         if len(ids) > 1 and episodes.name in selection.assets:
             # If one capture kills this process, `pending_sensor` takes up the rest, and in the end each by itself.
-            for capture in ids:
-                _leave_to_the_sensor(context, opened, capture)
-        results = _process_batch(context, lake, opened, ids, selection)
+            opened.map(lambda capture: _leave_to_the_sensor(context, opened, capture), ids)
+        try:
+            results = _process_batch(context, lake, opened, ids, selection)
+        except CapturesFailedError as failure:
+            _show_as_failed(context, failure.errors if is_batch else ())
+            raise
     yield from finish_checks(context, CHECK_SPECS, results)
+
+
+def _show_as_failed(context: dg.AssetExecutionContext, failed: Iterable[str]) -> None:
+    """A partition is red if a run that failed had planned it. A batch plans no other, to save events."""
+    step = context.op_execution_context.get_step_execution_context().step.key
+    for capture, asset in product(failed, sorted(context.selected_asset_keys)):
+        planned = AssetMaterializationPlannedData(asset, partition=capture, partitions_subset=None)
+        event = dg.DagsterEvent.build_asset_materialization_planned_event(context.job_name, step, planned)
+        context.instance.report_dagster_event(event, context.run.run_id, logging.DEBUG)
 
 
 def process_in_run(context: Context, resource: LakeResource, lake: Lake, selection: Selection = _EVERYTHING) -> Process:

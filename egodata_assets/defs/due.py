@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import batched
 from typing import Any
@@ -11,7 +11,7 @@ import dagster as dg
 
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.defs.instance import UNFINISHED
-from egodata_assets.defs.partitions import MAX_CAPTURES_PER_RUN, tags_for
+from egodata_assets.defs.partitions import MAX_CAPTURES_PER_RUN, batch_config, plan_batches
 
 PAUSES_S = (5, 15, 30, 60, 120, 300, 600)  # after the first try, the second, and so on
 MOST_PER_TICK = 4 * MAX_CAPTURES_PER_RUN
@@ -19,6 +19,8 @@ MOST_QUEUED = 200  # runs of one job. The rest of the work waits in the lake, wh
 MOST_RETRIES_QUEUED = 25  # so that what keeps failing leaves the queue to new work
 _RETRY_TAG = ".dagster/egodata_retry"
 _TAGS_PER_QUERY = 2000
+_ASSUMED_WORKERS = 2
+_MIN_BATCH_BYTES = 32 * 2**20  # starting a run's process costs about as much as a tenth of that
 _QUEUED = [dg.DagsterRunStatus.QUEUED]
 
 
@@ -83,6 +85,28 @@ def is_under_way(instance: dg.DagsterInstance, job: str) -> bool:
     return bool(instance.get_run_ids(dg.RunsFilter(job_name=job, statuses=UNFINISHED), limit=1))
 
 
+def in_batches[T](due: Sequence[Work[T]], size_bytes: Mapping[str, float]) -> list[list[Work[T]]]:
+    """Group work into runs, by its sizes, which are keyed by its tags. `due` is in the order in which runs take it.
+
+    Whatever ends a run early is the first of what that run leaves undone. So that is tried again alone, and the rest
+    together. From its third try on, everything runs alone.
+    """
+    groups: dict[str | None, list[Work[T]]] = {None: []}
+    alone = []
+    for work in due:
+        last_run = work.earlier_runs[0] if work.earlier_runs else None
+        if len(work.earlier_runs) > 1 or last_run not in groups:
+            alone.append([work])
+            groups.setdefault(last_run, [])
+        else:
+            groups[last_run].append(work)
+    planned = (
+        plan_batches(group, lambda work: size_bytes.get(work.tag, 0), _ASSUMED_WORKERS, _MIN_BATCH_BYTES)
+        for group in groups.values()
+    )
+    return [*(batch for batches in planned for batch in batches), *alone]
+
+
 def request(batch: Sequence[Work[Any]], partitions: Sequence[str] = (), **options: Any) -> dg.RunRequest:
     """Return the request for one run that does this work."""
     run_key = digest_of([(work.tag, list(work.earlier_runs)) for work in batch])[:32]
@@ -91,4 +115,6 @@ def request(batch: Sequence[Work[Any]], partitions: Sequence[str] = (), **option
         tags[_RETRY_TAG] = "yes"
     if len(partitions) == 1:
         return dg.RunRequest(run_key, partition_key=partitions[0], tags=tags, **options)
-    return dg.RunRequest(run_key, tags=tags | (tags_for(partitions) if partitions else {}), **options)
+    if partitions:
+        return dg.RunRequest(run_key, {"ops": batch_config(partitions)}, tags=tags, **options)
+    return dg.RunRequest(run_key, tags=tags, **options)

@@ -23,7 +23,7 @@ def judge_edited_captures(context: dg.OpExecutionContext, lake: LakeResource) ->
     context.log.info(f"Judged {counted(len(edited), 'capture')}.")
 
 
-# A run of `process_capture` takes only neighbouring partitions, and costs far more than an edit does.
+# A run of `process_capture` reports every asset, and costs far more than an edit does.
 @dg.job(description="Judges the captures that were trimmed, dropped or reworded. No video is decoded.")
 def apply_edits() -> None:
     """Judge every edited capture."""

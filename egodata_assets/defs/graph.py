@@ -10,7 +10,7 @@ from egodata_assets.defs.captures import capture_assets
 from egodata_assets.defs.catalog import catalog
 from egodata_assets.defs.inbox import inbox_asset, uploads_complete
 from egodata_assets.defs.masking import MaskedError
-from egodata_assets.defs.partitions import CAPTURES, RELEASES, tags_for
+from egodata_assets.defs.partitions import CAPTURES, PARTITION_TAG, RELEASES, batch_config
 from egodata_assets.defs.releases import build_assets, latest, releases
 from egodata_assets.defs.reports import report_assets
 from egodata_assets.defs.resources import LakeResource
@@ -52,14 +52,14 @@ def run_here(
     ops: Mapping[str, Any] | None = None,
     tags: Mapping[str, str] | None = None,
 ) -> dg.ExecuteInProcessResult:
-    """Run a job on neighbouring partitions, adding those that are new. Raise our own error, and not Dagster's."""
+    """Run a job on one partition or on several captures, adding those that are new. Raise our own error."""
     if partitions:
         instance.add_dynamic_partitions(CAPTURES if job.name == process_capture.name else RELEASES, list(partitions))
-    config = {**_QUIET, "ops": {op: {"config": values} for op, values in (ops or {}).items()}}
+    configs = {op: {"config": values} for op, values in (ops or {}).items()}
+    config = {**_QUIET, "ops": configs | (batch_config(partitions) if len(partitions) > 1 else {})}
+    partition = {PARTITION_TAG: partitions[0]} if len(partitions) == 1 else {}
     try:
-        return job.execute_in_process(
-            config, instance=instance, tags={**(tags_for(partitions) if partitions else {}), **(tags or {})}
-        )
+        return job.execute_in_process(config, instance=instance, tags={**partition, **(tags or {})})
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     except Exception as error:

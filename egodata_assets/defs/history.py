@@ -22,7 +22,15 @@ import sqlalchemy as sql
 
 from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import open_store
-from egodata_assets.defs.partitions import CAPTURES, PARTITION_TAG, RANGE_END_TAG, RANGE_START_TAG, RELEASES, range_of
+from egodata_assets.defs.partitions import (
+    CAPTURES,
+    PARTITION_TAG,
+    RANGE_END_TAG,
+    RANGE_START_TAG,
+    RELEASES,
+    batch_of,
+    range_of,
+)
 from egodata_assets.maintenance.erasure.records import ERASED
 from egodata_assets.maintenance.erasure.removal import eraser_client
 from egodata_assets.maintenance.erasure.scope import Scope
@@ -43,7 +51,7 @@ _MADE_AGAIN = ("job_ticks", "daemon_heartbeats")  # so a row that names them goe
 _TEXTS = {"message", "user_message", "description", "text", "md_str", "path", "url", "skip_reason", "last_run_key"}
 _OF_USERS = {"run_config", "metadata", "data"}  # all that is under these is text
 _OF_PARTITIONS = ("event_logs", "asset_check_executions")
-_PARTITION_LISTS = {"partition_names", "subset", "__set__", "__frozenset__"}
+_PARTITION_LISTS = {"captures", "partition_names", "subset", "__set__", "__frozenset__"}
 _TYPE_NAMES = {"__class__", "__enum__"}
 _LOG_PREFIX = "dagster-logs"
 _ROWS_AT_ONCE, _BUSY_S = 500, 60
@@ -54,7 +62,9 @@ def forget(instance: dg.DagsterInstance, scope: Scope) -> None:
     search, home = _Search(scope), Path(instance.root_directory)
     gone, partition_keys = [], instance.get_dynamic_partitions(CAPTURES)
     for run in _every_run(instance):
-        if RANGE_START_TAG not in run.tags:
+        if (batch := batch_of(run)) and PARTITION_TAG not in run.tags:
+            gone += [run.run_id] * search.partitions.issuperset(batch)
+        elif RANGE_START_TAG not in run.tags:
             gone += [run.run_id] * _is_theirs(instance, run, search)
         elif search.partitions & {run.tags[RANGE_START_TAG], run.tags[RANGE_END_TAG]}:
             if others := [key for key in range_of(run, partition_keys) if key not in search.partitions]:

@@ -8,7 +8,7 @@ import dagster as dg
 from pydantic import Field
 
 from egodata_assets.capture.ingest import inbox
-from egodata_assets.core.errors import BadDataError, counted, some_of
+from egodata_assets.core.errors import BadDataError, CannotStoreError, counted, some_of
 from egodata_assets.core.lake import Lake, bookmarks
 from egodata_assets.core.records.base import Record
 from egodata_assets.defs.masking import naming
@@ -93,7 +93,7 @@ class InboxConfig(dg.Config):
     """What to take from the inbox."""
 
     name: str = Field(description="A file or folder in the lake's inbox. The sensor gives a digest of its name.")
-    more: list[str] = Field(default=[], description="Others to take in the same run, such as a dataset's episodes.")
+    more: list[str] = Field(default=[], description="Others to take in the same run.")
     bookmark: str | None = Field(default=None, description="Where the sensor saw it in a large inbox. Leave it out.")
 
 
@@ -103,23 +103,25 @@ def _place(lake: Lake, config: InboxConfig) -> str | None:
 
 @dg.op
 def take_from_inbox(context: dg.OpExecutionContext, config: InboxConfig, lake: LakeResource) -> None:
-    """Copy uploads into the raw tier. One that is refused fails the run, once the others are in."""
+    """Copy uploads into the raw tier. One that is refused or fails turns the run red, once the others are in."""
     with lake.open_in_run() as opened:
-        refusals: list[BadDataError] = []
+        failures: list[Exception] = []
         for arrival in inbox.find_ready(opened, config.name, *config.more, after=_place(opened, config)):
             try:
                 with naming(inbox.name_of(arrival), *arrival.files):
                     received = inbox.take(opened, arrival)
-            except BadDataError as error:
-                refusals.append(error)
+            except CannotStoreError:  # a full disk would fail every other upload too
+                raise
+            except Exception as error:
+                failures.append(error)
                 continue
             context.log.info(f"The upload is now {some_of(upload.id for upload in received)}.")
             if any(upload.remarks for upload in received):  # they name files
                 context.log.warning(
                     "Some of it was passed over. In a shell, `egodata inspect` on the upload says what."
                 )
-        if refusals:
-            raise refusals[0]
+        if failures:
+            raise failures[0]
 
 
 @dg.job(description="Copies finished uploads into the raw tier. A capture's id is known only once it is hashed.")
@@ -147,7 +149,7 @@ def take_labels(context: dg.OpExecutionContext, config: InboxConfig, lake: LakeR
                     break
 
 
-@dg.job(description="Imports one label file from the inbox.")
+@dg.job(description="Imports label files from the inbox.")
 def receive_labels() -> None:
     """Take labels from the inbox."""
     take_labels()

@@ -1,16 +1,19 @@
 """The partitions of captures and releases, and how captures are batched into runs.
 
-Dagster gives a run either one partition or a range of neighbours. Partitions keep the order in which they were added,
-so the episodes of a dataset are neighbours.
+Dagster gives a run one partition or a range of neighbours, and it reads every partition's key many times to resolve a
+range. So a batch names its captures in the run's config instead. Only Dagster's own backfills use ranges.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import dagster as dg
+import sqlalchemy as sql
+from dagster._core.storage.event_log.schema import DynamicPartitionsTable
 
 from egodata_assets.capture import ledger
-from egodata_assets.core.errors import UsageError
+from egodata_assets.core.errors import StorageError, UsageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.custody import Revision
 
@@ -20,6 +23,7 @@ release_versions = dg.DynamicPartitionsDefinition(name=RELEASES)
 
 PARTITION_TAG = "dagster/partition"
 RANGE_START_TAG, RANGE_END_TAG = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
+CAPTURE_OP = "capture"
 MAX_CAPTURES_PER_RUN = 25
 _MIN_BATCH_BYTES = 4 * 2**20  # about five seconds of work, which is not worth sharing out
 _BATCHES_PER_WORKER = 8  # so that workers finish at about the same time
@@ -34,14 +38,32 @@ def selected_partitions(context: dg.AssetExecutionContext, partitions: str) -> l
     return list(context.instance.get_dynamic_partitions(partitions))
 
 
+def batch_config(batch: Sequence[str]) -> dict[str, Any]:
+    """Return the `ops` of the config that gives a run of `process_capture` these captures, in this order."""
+    return {CAPTURE_OP: {"config": {"captures": list(batch)}}}
+
+
+def batch_of(run: dg.DagsterRun | dg.RunRequest) -> list[str]:
+    """Return the captures that a run's config names."""
+    config: Any = run.run_config
+    return list(config.get("ops", {}).get(CAPTURE_OP, {}).get("config", {}).get("captures", ()))
+
+
 def captures_in(instance: dg.DagsterInstance, runs: Sequence[dg.DagsterRun]) -> set[str]:
     """Return the captures that these runs were given."""
-    ranges = [run for run in runs if RANGE_START_TAG in run.tags]
-    keys = instance.get_dynamic_partitions(CAPTURES) if ranges else []
-    single = {run.tags[PARTITION_TAG] for run in runs if PARTITION_TAG in run.tags}
-    position = {key: index for index, key in enumerate(keys)}
-    ends = ((run.tags[RANGE_START_TAG], run.tags.get(RANGE_END_TAG, "")) for run in ranges)
-    return single.union(*(keys[position[a] : position[b] + 1] for a, b in ends if a in position and b in position))
+    named = {run.tags[PARTITION_TAG] for run in runs if PARTITION_TAG in run.tags}.union(*map(batch_of, runs))
+    ends = [(run.tags[RANGE_START_TAG], run.tags.get(RANGE_END_TAG, "")) for run in runs if RANGE_START_TAG in run.tags]
+    return named.union(*(_partitions_between(instance, first, last) for first, last in ends))
+
+
+def _partitions_between(instance: dg.DagsterInstance, first: str, last: str) -> list[str]:
+    """Dagster's own way to resolve a range reads every key, which takes seconds at a million."""
+    row = DynamicPartitionsTable.c
+    is_capture = row.partitions_def_name == CAPTURES
+    ends = (sql.select(row.id).where(is_capture, row.partition == key).scalar_subquery() for key in (first, last))
+    storage: Any = instance.event_log_storage
+    with getattr(getattr(storage, "_storage", None), "event_log_storage", storage).index_connection() as connection:
+        return list(connection.scalars(sql.select(row.partition).where(is_capture, row.id.between(*ends))))
 
 
 def range_of(run: dg.DagsterRun, keys: Sequence[str]) -> Sequence[str]:
@@ -52,44 +74,42 @@ def range_of(run: dg.DagsterRun, keys: Sequence[str]) -> Sequence[str]:
         return []
 
 
-def tags_for(batch: Sequence[str]) -> dict[str, str]:
-    """Return the tags that give a run these neighbouring partitions."""
-    return {PARTITION_TAG: batch[0]} if len(batch) == 1 else {RANGE_START_TAG: batch[0], RANGE_END_TAG: batch[-1]}
+def plan_batches[T](
+    items: Sequence[T], size_of: Callable[[T], float], workers: int, min_bytes: float = _MIN_BATCH_BYTES
+) -> list[list[T]]:
+    """Group captures or uploads into runs, in their order.
 
-
-def plan_batches(
-    instance: dg.DagsterInstance, ids: Sequence[str], sizes: Mapping[str, float] | None = None, workers: int = 1
-) -> list[list[str]]:
-    """Give each capture a partition, and group neighbours into runs.
-
-    With `sizes`, in bytes, large captures get smaller batches, so that `workers` can share them.
+    Large ones get smaller batches, so that `workers` can share them. No batch is cut for its size below `min_bytes`.
     """
-    instance.add_dynamic_partitions(CAPTURES, ids := list(dict.fromkeys(ids)))
-    if len(ids) < 2:
-        return [ids] if ids else []
-    position = {key: index for index, key in enumerate(instance.get_dynamic_partitions(CAPTURES))}
-    sizes = sizes or {}
-    max_bytes = max(_MIN_BATCH_BYTES, sum(sizes.values()) / (workers * _BATCHES_PER_WORKER))
-    batches: list[list[str]] = []
-    for capture in sorted(ids, key=position.__getitem__):
+    max_bytes = max(min_bytes, sum(map(size_of, items)) / (workers * _BATCHES_PER_WORKER))
+    batches: list[list[T]] = []
+    for item in items:
         last = batches[-1] if batches else []
-        is_neighbour = last and position[capture] == position[last[-1]] + 1
-        has_room = len(last) < MAX_CAPTURES_PER_RUN and sum(sizes.get(c, 0) for c in (*last, capture)) <= max_bytes
-        if is_neighbour and has_room:
-            last.append(capture)
+        if 0 < len(last) < MAX_CAPTURES_PER_RUN and sum(map(size_of, (*last, item))) <= max_bytes:
+            last.append(item)
         else:
-            batches.append([capture])
+            batches.append([item])
     return batches
 
 
 def source_sizes(lake: Lake, ids: Sequence[str]) -> dict[str, float]:
-    """Return the bytes of each capture's originals, with a file that several of them share divided among those."""
-    originals = dict(zip(ids, lake.map(lambda capture: originals_of(lake, capture), ids), strict=True))
-    sharers = Counter(sha256 for files in originals.values() for sha256 in files)
-    return {
-        capture: sum(size_bytes / sharers[sha256] for sha256, size_bytes in files.items())
-        for capture, files in originals.items()
-    }
+    """Return the bytes of the originals of each capture that exists."""
+
+    def originals(capture: str) -> dict[str, int] | None:
+        try:
+            return originals_of(lake, capture) or ({} if ledger.exists(lake, capture) else None)
+        except StorageError:  # its own run says so, and it must not stop the others
+            return {}
+
+    found = {capture: files for capture, files in zip(ids, lake.map(originals, ids), strict=True) if files is not None}
+    return dict(zip(found, shared_sizes(found.values()), strict=True))
+
+
+def shared_sizes(groups: Iterable[Mapping[str, int]]) -> list[float]:
+    """Return the bytes of each group of files, with a file that several groups share divided among those."""
+    groups = list(groups)
+    sharers = Counter(name for files in groups for name in files)
+    return [sum(size_bytes / sharers[name] for name, size_bytes in files.items()) for files in groups]
 
 
 def originals_of(lake: Lake, capture: str) -> dict[str, int]:

@@ -13,7 +13,7 @@ from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.checks import Disposition
-from egodata_assets.defs.partitions import PARTITION_TAG, RANGE_END_TAG, RANGE_START_TAG
+from egodata_assets.defs.partitions import PARTITION_TAG, RANGE_END_TAG, RANGE_START_TAG, batch_of
 from egodata_assets.defs.resources import LakeResource
 
 _MOST_LISTED, _TIMEOUT_S = 50, 10
@@ -70,7 +70,8 @@ def webhook_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
 def _partition_of(run: dg.DagsterRun) -> str | None:
     if RANGE_START_TAG in run.tags:
         return f"{run.tags[RANGE_START_TAG]} to {run.tags[RANGE_END_TAG]}"
-    return run.tags.get(PARTITION_TAG)
+    batch = batch_of(run)
+    return run.tags.get(PARTITION_TAG) or (f"{batch[0]} to {batch[-1]}" if batch else None)
 
 
 def _new_quarantines(lake: Lake, since: int) -> tuple[int, list[dict[str, object]]]:

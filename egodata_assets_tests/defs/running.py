@@ -27,9 +27,8 @@ def launch(instance, request, job="process_capture"):
     return job.execute_in_process(request.run_config, instance=instance, tags=request.tags, raise_on_error=False)
 
 
-def captures_of(instance, requests):
-    keys = instance.get_dynamic_partitions("captures")
-    return [[each.partition_key] if each.partition_key else partitions.range_of(each, keys) for each in requests]
+def captures_of(requests):
+    return [[request.partition_key] if request.partition_key else partitions.batch_of(request) for request in requests]
 
 
 def materialized(result):

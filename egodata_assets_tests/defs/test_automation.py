@@ -45,7 +45,7 @@ def test_one_run_takes_many_captures_and_one_that_fails_is_red_and_is_retried_al
     assert [statuses[name].value for name in "abc"] == ["MATERIALIZED", "FAILED", "MATERIALIZED"]
     checks = instance.all_logs(result.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
     assert {check.dagster_event.event_specific_data.partition for check in checks} == {"a", "c"}
-    assert captures_of(instance, tick(automation.pending_sensor, instance).run_requests) == [["b"]]
+    assert captures_of(tick(automation.pending_sensor, instance).run_requests) == [["b"]]
 
 
 def test_the_sensor_takes_up_what_a_nightly_batch_left_when_its_process_ended(
@@ -65,7 +65,7 @@ def test_the_sensor_takes_up_what_a_nightly_batch_left_when_its_process_ended(
 
     launch(instance, request)
 
-    assert captures_of(instance, tick(automation.pending_sensor, instance).run_requests) == [["b", "c"]]
+    assert captures_of(tick(automation.pending_sensor, instance).run_requests) == [["b", "c"]]
 
 
 def test_a_dataset_in_the_inbox_is_taken_in_one_run_and_asked_for_in_its_own_order(lake, home, instance):
@@ -74,7 +74,7 @@ def test_a_dataset_in_the_inbox_is_taken_in_one_run_and_asked_for_in_its_own_ord
     (request,) = tick(automation.inbox_sensor, instance).run_requests
     assert launch(instance, request).success
 
-    (batch,) = captures_of(instance, tick(automation.pending_sensor, instance).run_requests)
+    (batch,) = captures_of(tick(automation.pending_sensor, instance).run_requests)
     assert [custody.load(lake, capture).revision.part.name[-2:] for capture in batch] == [f"{n:02d}" for n in range(11)]
 
 
@@ -89,11 +89,23 @@ def test_a_command_takes_a_datasets_episodes_in_one_run(egodata, tmp_path, monke
     assert list(dict.fromkeys(event.asset_materialization.partition for event in events)) == [c["id"] for c in ingested]
 
 
-def test_neighbours_share_a_run_unless_they_are_large(instance):
-    instance.add_dynamic_partitions("captures", [*"abcdef"])
+def test_captures_share_a_run_unless_they_are_large():
+    assert partitions.plan_batches("abcd", lambda name: 10**9 * (name == "b"), 1) == [["a"], ["b"], ["c", "d"]]
 
-    assert partitions.plan_batches(instance, [*"gfdba"]) == [["a", "b"], ["d"], ["f", "g"]]
-    assert partitions.plan_batches(instance, [*"abcd"], {"b": 10**9}) == [["a"], ["b"], ["c", "d"]]
+
+def test_what_ended_a_run_is_tried_alone_and_the_rest_of_its_batch_together():
+    tries = {"a": [], "b": ["1"], "c": ["1"], "d": ["1"], "e": ["2", "0"], "f": ["2", "0"], "g": []}
+
+    batches = due.in_batches([due.Work(name, name, runs) for name, runs in tries.items()], {})
+
+    assert ["".join(work.subject for work in batch) for batch in batches] == ["ag", "cd", "b", "e", "f"]
+
+
+def test_the_captures_of_a_backfills_range_are_known(instance):
+    instance.add_dynamic_partitions("captures", [*"dacbe"])
+    run = dg.DagsterRun("process_capture", tags={partitions.RANGE_START_TAG: "a", partitions.RANGE_END_TAG: "b"})
+
+    assert partitions.captures_in(instance, [run]) == {"a", "c", "b"}
 
 
 def test_the_local_inbox_waits_for_each_kind_of_unfinished_upload_and_then_takes_it_once(
@@ -121,11 +133,11 @@ def test_the_local_inbox_waits_for_each_kind_of_unfinished_upload_and_then_takes
     (inbox / "stalled.mp4").write_bytes(whole)
     age(inbox, 10)
     requests = tick(automation.inbox_sensor, instance).run_requests
-    assert len(requests) == 4
+    assert len(requests) == 1
     for request in requests:
         execute(instance, "receive_upload", run_config=request.run_config)
     assert tick(automation.inbox_sensor, instance).run_requests == []
-    (batch,) = captures_of(instance, tick(automation.pending_sensor, instance).run_requests)
+    (batch,) = captures_of(tick(automation.pending_sensor, instance).run_requests)
     assert len(batch) == 4
 
 
@@ -154,7 +166,7 @@ def test_the_s3_inbox_waits_for_a_multipart_upload_and_its_captures_share_a_run(
     signal = {
         each.partition: each.passed for each in result.get_asset_check_evaluations() if each.check_name == "signal"
     }
-    assert (result.success, signal) == (True, {"cut": False, "good": True})
+    assert (result.success, signal) == (True, {"cut": False, "good": True, None: False})
 
 
 def test_a_folder_waits_for_its_unfinished_file_and_what_comes_later_is_a_revision(egodata, home):
@@ -205,7 +217,7 @@ def test_a_small_edit_starts_no_run_and_the_sensor_shows_it_once(platform, egoda
 def test_the_night_runs_exactly_what_is_stale(platform, instance, tmp_path):
     def night():
         execute(instance, automation.nightly.job_name)
-        return captures_of(instance, tick(automation.pending_sensor, instance).run_requests)
+        return captures_of(tick(automation.pending_sensor, instance).run_requests)
 
     platform.ingest(make.video(tmp_path / "a.mp4"), id="video")
     platform.ingest(make.game_session(tmp_path / "s"), id="session")

@@ -112,18 +112,8 @@ def test_a_capture_behind_many_that_fail_or_never_arrived_gets_its_run(lake, ins
         result = tick(automation.pending_sensor, instance, cursor)
         add_runs(instance, result.run_requests, dg.DagsterRunStatus.FAILURE)
         cursor = result.cursor
-        asked.append([capture for batch in captures_of(instance, result.run_requests) for capture in batch])
+        asked.append([capture for batch in captures_of(result.run_requests) for capture in batch])
 
     assert {capture for captures in asked for capture in captures} == set(ids)
     assert max(map(len, asked)) <= 5
     assert all(len(set(captures)) == len(captures) for captures in asked)
-
-
-def test_a_large_backlog_of_stale_captures_goes_in_full_runs(lake, instance, monkeypatch):
-    monkeypatch.setattr(backlog, "MARKERS_PER_TICK", 2)
-    monkeypatch.setattr(ledger, "exists", lambda *_: True)
-    in_order_of_arrival = [f"k{number * 7 % 25:02d}" for number in range(25)]
-    instance.add_dynamic_partitions("captures", in_order_of_arrival)
-    lake.mark_each("unreported", in_order_of_arrival)
-
-    assert captures_of(instance, tick(automation.pending_sensor, instance).run_requests) == [in_order_of_arrival]
