@@ -12,6 +12,7 @@ from egodata_assets.core.machine import writing_to
 from egodata_assets.core.runtime import collect_garbage_less_often, without_collecting_garbage
 
 _OUTPUTS = ("out", "csv", "folder")  # the arguments that say where a command writes, besides the lake
+_READING = ("ingest:ingest", "ingest:run")  # the commands whose work is to read files
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,6 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     with open_output(as_json=arguments.json) as out:
         try:
             with without_collecting_garbage():
+                if argv is None and arguments.runs in _READING:
+                    _fork_reader()
                 command = getattr(import_module(f"egodata_assets.cli.{module}"), function)
             if argv is None:  # the process is ours, so no later collection, nor its exit, need walk the modules
                 gc.freeze()
@@ -46,6 +49,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             out.error(error)
             return 2 if isinstance(error, UsageError) else 1
     return status
+
+
+def _fork_reader() -> None:
+    """Import what the reader's process needs once for both, and start it before Dagster makes this one large."""
+    import_module("egodata_assets.capture.analysis.decoding")
+    import_module("egodata_assets.analyzers.registry")
+    import_module("egodata_assets.sources.readers.isolation").fork_reader()
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
-"""Tunes Python's garbage collector, in processes that egodata starts itself."""
+"""Tunes Python's garbage collector and imports, in processes that egodata starts itself."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 
 def collect_garbage_less_often() -> None:
@@ -20,3 +22,28 @@ def without_collecting_garbage() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+class _WithoutPandas:
+    def find_spec(self, fullname: str, *_: object, **__: object) -> None:
+        if fullname == "pandas":
+            raise ModuleNotFoundError(fullname, name=fullname)
+
+
+@cache
+def keep_arrow_from_importing_pandas() -> None:
+    """Hide pandas while Arrow looks for it, which it does once. Importing it costs as much as two short captures.
+
+    `to_pandas` and `from_pandas` still work. A plug-in may give Arrow pandas' objects, so with one it is not hidden.
+    """
+    import pyarrow as pa
+
+    from egodata_assets.core.plugins import has_plugins
+
+    if has_plugins():
+        return
+    sys.meta_path.insert(0, finder := _WithoutPandas())
+    try:
+        pa.array([0])
+    finally:
+        sys.meta_path.remove(finder)

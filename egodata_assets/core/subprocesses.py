@@ -4,6 +4,7 @@ loky runs the child, and carries calls, results and exceptions. Progress and the
 """
 
 import copy
+import gc
 import os
 import pickle
 import signal
@@ -12,7 +13,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, contextmanager
-from multiprocessing import Pipe, resource_tracker
+from functools import partial
+from multiprocessing import Pipe, get_context, resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
 from pathlib import Path
@@ -84,6 +86,14 @@ class Subprocess:
         result: T = future.result()
         return result
 
+    def fork(self) -> None:
+        """Start the child now as a copy of this process, so that it need not import again what is imported here.
+
+        A copy has no thread but the caller's, so call this before any library has started a pool of them.
+        """
+        with self._lock:
+            self._worker = self._worker or _Worker(self._environment, is_forked=True)
+
     def stop(self) -> None:
         """End the child and its own children now, even during a call."""
         worker, self._worker = self._worker, None
@@ -96,21 +106,24 @@ class _Worker:
 
     process: Any
 
-    def __init__(self, environment: dict[str, str]) -> None:
-        import loky
-
+    def __init__(self, environment: dict[str, str], is_forked: bool = False) -> None:
         def create_process(**options: Any) -> Any:
-            self.process = loky.backend.get_context("loky").Process(**options)  # the pool gives no exit status
+            self.process = starter.Process(**options)  # the pool gives no exit status
             return self.process
 
-        context = copy.copy(loky.backend.get_context("loky"))
-        context.Process = create_process
         self._parent_pid, (self._progress, self._child_end) = os.getpid(), Pipe()
+        set_up = partial(_set_up_fork, self._progress, environment) if is_forked else _set_up_child
         with _loky_environment():
+            import loky
+
+            starter: Any = get_context("fork") if is_forked else loky.backend.get_context("loky")
+            context = copy.copy(starter)
+            context.Process = create_process
             self._pool = loky.ProcessPoolExecutor(
-                1, context=context, initializer=_set_up_child, initargs=(self._child_end,), env=environment
+                1, context=context, initializer=set_up, initargs=(self._child_end,), env=environment
             )
-            resource_tracker.ensure_running()  # first, since starting it unblocks Ctrl-C
+            if not is_forked:
+                resource_tracker.ensure_running()  # first, since starting it unblocks Ctrl-C
             with _without_ctrl_c():
                 self._pool.submit(int)  # which starts the process
                 # This also runs when a multiprocessing child, such as a Dagster run, would wait for ours for ever.
@@ -158,6 +171,14 @@ def _without_ctrl_c() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+
+
+def _set_up_fork(parents_end: Connection, environment: Mapping[str, str], parent: Connection) -> None:
+    parents_end.close()  # or the child would not notice its parent's end
+    os.environ.update(environment)
+    gc.freeze()  # a collection would copy every page that the two share
+    gc.enable()
+    _set_up_child(parent)
 
 
 def _set_up_child(parent: Connection) -> None:

@@ -7,7 +7,6 @@ from typing import IO, Any
 
 import google_crc32c
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 
 def checksum(data: bytes) -> bytes:
@@ -47,6 +46,8 @@ def example_of(lists: Mapping[str, Iterable[Any]], max_bytes: int) -> bytes | No
 @cache
 def example_type() -> Any:
     """Return a protobuf class with the wire format of `tf.train.Example`, under names of our own."""
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
     kinds = descriptor_pb2.FieldDescriptorProto
     layout: dict[str, list[tuple[str, Any, bool]]] = {  # each field's name, type and whether it repeats
         "Bytes": [("value", kinds.TYPE_BYTES, True)],

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -83,6 +82,8 @@ def _draw(pixels: NDArray[np.uint16], outline: _Outline, time_ns: int) -> bool:
             return False
         along = min(elapsed_ns / (shape.end_ns - shape.start_ns), 1)
         points = points + along * (np.reshape(outline.towards.points, (-1, 2)) - points)
+    import cv2
+
     corners = np.round((points.clip(-4, 4) * size - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32)
     cv2.fillPoly(pixels, [corners], (outline.id,), cv2.LINE_8, _SUBPIXEL_BITS)
     return len(points) > 2

@@ -1,22 +1,19 @@
 """Examines captures on every core. Each worker decodes in its own process, so a crash costs one capture a retry."""
 
 import shutil
-import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
-from functools import cache, partial
-from importlib.abc import MetaPathFinder
+from functools import partial
 from pathlib import Path
 from threading import Event
-
-import pyarrow as pa
 
 from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.core import settings
 from egodata_assets.core.errors import CannotStoreError, EgodataError, explain
+from egodata_assets.core.runtime import keep_arrow_from_importing_pandas
 from egodata_assets.core.subprocesses import ProcessDiedError, Subprocess, most_processes
 from egodata_assets.operations.check.examination import Examination, examine
 from egodata_assets.sources.readers.isolation import timeouts_s
@@ -83,21 +80,5 @@ def _examine_in(
 
 
 def _examine_here(arrival: Arrival, program: str | None, folder: Path) -> Examination:
-    _keep_arrow_from_importing_pandas()
+    keep_arrow_from_importing_pandas()
     return examine(arrival, program, folder, is_isolated=True)
-
-
-class _WithoutPandas(MetaPathFinder):
-    def find_spec(self, fullname: str, *_: object) -> None:
-        if fullname == "pandas":
-            raise ModuleNotFoundError(fullname, name=fullname)
-
-
-@cache
-def _keep_arrow_from_importing_pandas() -> None:
-    """Arrow looks for pandas once, when it makes its first array, and that import costs as much as two episodes."""
-    sys.meta_path.insert(0, finder := _WithoutPandas())
-    try:
-        pa.array([0])
-    finally:
-        sys.meta_path.remove(finder)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ import polars as pl
 from egodata_assets.core import settings
 from egodata_assets.core.machine import raise_if_system_error
 from egodata_assets.core.records.streams import Fault, FaultKind, Reading
+from egodata_assets.core.runtime import keep_arrow_from_importing_pandas
 from egodata_assets.core.subprocesses import ProcessDiedError, Subprocess
 from egodata_assets.sources.readers import is_plugin, reader_named
 from egodata_assets.sources.readers.accounting import read_and_account
@@ -41,6 +43,13 @@ def reading_in_this_process() -> Iterator[None]:
         yield
     finally:
         _reads_here.reset(token)
+
+
+def fork_reader() -> None:
+    """Start the subprocess as a copy of this one, which must be a command that has only imported modules so far."""
+    keep_arrow_from_importing_pandas()
+    if sys.platform == "linux":  # macOS's own libraries do not work in a copy
+        _CHILD.fork()
 
 
 def timeouts_s(size_bytes: int) -> tuple[float, float]:
@@ -99,6 +108,7 @@ def _failure_message(reader: Reader, error: ProcessDiedError) -> str:
 
 def _with_cores[T](cores: int, work: Callable[[], T]) -> T:
     settings.use_cores(cores)
+    keep_arrow_from_importing_pandas()
     return work()
 
 

@@ -8,7 +8,6 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -108,6 +107,8 @@ class _Picture:
 
 
 def _pictures(folder: Path, part: str) -> Iterator[_Picture]:
+    import cv2
+
     meta, episode = open_meta(folder, part)
     for is_depth in (False, True):
         for label, key in sorted(lerobot.labels_of(meta, is_depth=is_depth).items()):
