@@ -17,6 +17,24 @@ from egodata_assets.cli.main import main
 assert not any(main(command) for command in json.loads(sys.argv[1]))
 print(*sys.modules, file=sys.stderr)
 """
+INGEST = """
+import json, psutil, sys
+from egodata_assets.cli.main import main
+assert not main()
+copies = [child.cmdline() == psutil.Process().cmdline() for child in psutil.Process().children()]
+json.dump([copies, list(sys.modules)], sys.stderr)
+"""
+
+
+def test_an_ingest_reads_in_one_copy_of_itself_and_loads_nothing_that_it_does_not_use(home, tmp_path):
+    command = [sys.executable, "-P", "-c", INGEST, "ingest", make.video(tmp_path / "take.mp4"), "--json"]
+
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+
+    copies, modules = json.loads(done.stderr.splitlines()[-1])
+    assert json.loads(done.stdout)[0]["disposition"] == "accept"
+    assert copies == [True]  # one that hung or died would have been replaced by a new process
+    assert not {"pandas", "google.protobuf.descriptor_pool"} & {*modules}
 
 
 def test_reading_commands_load_no_decoder_until_the_code_changes(egodata, decode_here, tmp_path):

@@ -15,7 +15,7 @@ from egodata_assets.core import progress
 from egodata_assets.core.subprocesses import ProcessDiedError, Subprocess
 
 WAITING_PARENT = """
-import signal
+import signal, sys
 from contextlib import nullcontext
 from egodata_assets.core import progress
 from egodata_assets.core.subprocesses import Subprocess
@@ -25,9 +25,12 @@ def wait():
         signal.pause()
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
+child = Subprocess()
+if sys.argv[1] == "forked":
+    child.fork()
 try:
     with progress.watched_by(lambda label, total: nullcontext(print(label, flush=True))):
-        Subprocess().call(wait)
+        child.call(wait)
 except KeyboardInterrupt:
     print("stopped")
 """
@@ -67,10 +70,11 @@ def test_a_childs_tasks_are_shown_and_closed_even_if_it_dies():
 
 
 @pytest.mark.parametrize(("sent", "says"), [(signal.SIGINT, "stopped\n"), (signal.SIGKILL, "")])
-def test_a_child_ends_silently_with_its_parent(tmp_path, sent, says):
+@pytest.mark.parametrize("start", ["spawned", "forked"])
+def test_a_child_ends_silently_with_its_parent(tmp_path, sent, says, start):
     (tmp_path / "signal.py").write_text("raise SystemExit('imported from the current folder')")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-P", "-c", WAITING_PARENT], cwd=tmp_path, **pipes) as parent:
+    with subprocess.Popen([sys.executable, "-P", "-c", WAITING_PARENT, start], cwd=tmp_path, **pipes) as parent:
         assert parent.stdout.readline() == "waiting\n"
         parent.send_signal(sent)
         assert parent.communicate(timeout=60) == (says, "")  # the child holds standard error open while it lives
