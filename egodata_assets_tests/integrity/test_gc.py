@@ -24,6 +24,8 @@ def writes(folder):
 
 def lose_a_race(lake):
     """Gives the loser's folder."""
+
+from egodata_assets.release import plan_tables
     step, names = Step("raced", 1, {}), []
 
     def overtaken(folder):
@@ -45,7 +47,7 @@ def die_before_the_record(lake, work):
         patch.setattr(lake, "get_or_create", die)
         work()
     left = [e.key for e in lake.store.list() if e.key not in before and e.key.startswith(("working/", "export/"))]
-    return os.path.commonpath([key.rpartition("/")[0] for key in left])
+    return os.path.commonpath([key.rpartition("/")[0] for key in left if not plan_tables.KEY.fullmatch(key)])
 
 
 def age(folder, hours):
