@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from benchmarks.sync import NEON_OFFSET_S, SAMPLES, write_manifest
-from egodata_assets.core.media.splice import Shard
+from egodata_assets.core.media.splice import Shard, codec_header
 
 FPS, SIZE = 30, (1280, 720)
 PLANTED_OFFSET_S = -0.4
@@ -86,7 +86,7 @@ def write_hour(folder: Path):
         loops.append([*range(70, low, -1), *range(low, high), *range(high, 70, -1)])
         _write_video(folder / f"{number}.mp4", loops[-1], top, size=(1920, 1080), crf=35)
     chance, shown = np.random.default_rng(1), []
-    with closing(Shard(folder / "take.mp4", rate_hz, b"")) as joined:
+    with closing(Shard(folder / "take.mp4", rate_hz, codec_header(folder / "0.mp4"))) as joined:
         while left := 3600 * FPS - len(shown):
             number = chance.integers(len(loops))
             joined.append(folder / f"{number}.mp4", range(len(loops[number][:left])))

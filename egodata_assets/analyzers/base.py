@@ -33,6 +33,7 @@ class Camera:
     is_judged: bool  # some gate looks at its pictures
     has_companions: bool  # the take has something else that its motion can be compared with
     is_fixed: bool = False  # the manifest says that it never moves
+    has_packets: bool = False  # that its clip could copy
 
 
 class Analysis(Record):

@@ -8,6 +8,7 @@ import pyarrow as pa
 from egodata_assets.analyzers.base import FRAME, Analyzer
 from egodata_assets.analyzers.fingerprint import Fingerprint
 from egodata_assets.analyzers.hands.analyzer import Hands
+from egodata_assets.analyzers.histograms import ClipHistograms
 from egodata_assets.analyzers.motion import Motion
 from egodata_assets.analyzers.privacy import Faces, People, Screens, Text
 from egodata_assets.analyzers.quality import Quality
@@ -19,6 +20,7 @@ MEASUREMENTS: tuple[type[Analyzer], ...] = (Quality, Motion, Fingerprint)
 DETECTORS: tuple[type[Analyzer], ...] = (Faces, Screens, People, Text)
 # The table of each of these, and of each plug-in's, is a stream of its own.
 ESTIMATORS: tuple[type[Analyzer], ...] = (Hands,)
+_UNLISTED = (*MEASUREMENTS, *DETECTORS, ClipHistograms)  # which no program lists under `analyzers`
 _RESERVED_COLUMNS = {FRAME, "time_ns", "capture", "camera"}
 
 
@@ -27,14 +29,14 @@ def estimators() -> dict[str, type[Analyzer]]:
     """Return the analyzers that a program can list under `analyzers`, by name."""
     by_name: dict[str, type[Analyzer]] = {}
     for analyzer in (*ESTIMATORS, *load_plugins("egodata.analyzers", type)):
-        valid = _validated(analyzer, {*by_name, *(built_in.name for built_in in (*MEASUREMENTS, *DETECTORS))})
+        valid = _validated(analyzer, {*by_name, *(built_in.name for built_in in _UNLISTED)})
         by_name[valid.name] = valid
     return by_name
 
 
 def installed_analyzers() -> dict[str, type[Analyzer]]:
     """Return every analyzer by name, in the order in which they see a frame."""
-    return {analyzer.name: analyzer for analyzer in (*MEASUREMENTS, *DETECTORS)} | estimators()
+    return {analyzer.name: analyzer for analyzer in _UNLISTED} | estimators()
 
 
 def _validated(analyzer: type, taken: set[str]) -> type[Analyzer]:

@@ -1,8 +1,8 @@
-"""Encodes a camera's clip: the whole take, upright, redacted and on the export grid. Exports copy its packets."""
+"""Makes a camera's clip: the whole take, upright, redacted and on the export grid. Exports copy its packets."""
 
 import hashlib
-import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 
+from egodata_assets.capture.copying import SourcePackets
 from egodata_assets.capture.streams.take import Signal
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.core import progress
@@ -21,8 +22,10 @@ from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.media.fit import FrameResizer, black_planes
 from egodata_assets.core.media.h264 import encoder
+from egodata_assets.core.media.histograms import histogram
 from egodata_assets.core.media.scaled_frames import ScaledFrames
 from egodata_assets.core.media.warp import FrameWarper
+from egodata_assets.core.programs.export import MAX_GOP
 from egodata_assets.core.records.timeline import Clip, Encoding, View
 from egodata_assets.sources.readers.base import table_writer
 
@@ -32,7 +35,7 @@ HISTOGRAMS = "histograms.parquet"
 # For each frame, 256 counts of red, then green, then blue, as uint16.
 _SCHEMA = pa.schema([("counts", pa.binary()), ("hidden_share", pa.float32())])
 _ROW_GROUP_FRAMES = 256  # an episode reads only the groups that it touches
-_SAMPLED_PIXELS, _GREY = 20_000, 128
+_GREY = 128
 
 
 def build_clip(
@@ -44,8 +47,9 @@ def build_clip(
     encoding: Encoding,
     scaled: ScaledFrames | None,
     hidden: Integers,
+    packets: SourcePackets | None = None,
 ) -> Derived[Clip]:
-    """Return a camera's stored clip, encoding it if there is none.
+    """Return a camera's stored clip, making it if there is none: from `packets` if it can, or else by encoding.
 
     Each row of `hidden` is a step and a rectangle to paint over, on even pixels. Rows are sorted by step. Without
     `scaled` frames, the source is decoded again.
@@ -78,14 +82,28 @@ def build_clip(
             for number, unredacted in enumerate(_frames_at_rows(lake, camera, rows, framing, scaled, scratch)):
                 frame, pixels = _painted(unredacted, hidden[edges[number] : edges[number + 1], 1:])
                 shares[number] = pixels / (framing.content_box[2] * framing.content_box[3])
-                append((_histogram(to_rgb.reformat(frame, format="rgb24")), shares[number]))
+                append((histogram(frame, to_rgb), shares[number]))
                 write(frame)
                 advance(1)
         return clip.model_copy(
             update={"redacted_frames": int((shares > 0).sum()), "hidden_share": round(float(shares.mean()), 5)}
         )
 
-    return lake.derive(capture, step, Clip, encode)
+    def make(into: Path) -> Clip:
+        if not packets or len(hidden) or not (copied := packets.copy(clip, rows, into / VIDEO)):
+            return encode(into)
+        table = pa.table([copied[1], np.zeros(len(rows), np.float32)], schema=_SCHEMA)
+        pq.write_table(table, into / HISTOGRAMS, _ROW_GROUP_FRAMES, compression="zstd")
+        return copied[0]
+
+    # A copy and an encoding show the same frames, so they have one key, and a stored clip of either kind is kept.
+    # Only a copy that the program has since ruled out gives way, to a clip under another key.
+    if not packets or packets.longest_gop == MAX_GOP:
+        return lake.derive(capture, step, Clip, make)
+    stricter = replace(step, settings=[step.settings, packets.longest_gop])
+    stored = lake.derived(lake.location_of(capture, stricter), Clip) or lake.derive(capture, step, Clip, make)
+    is_ruled_out = stored.result.copied and stored.result.gop > packets.longest_gop
+    return lake.derive(capture, stricter, Clip, make) if is_ruled_out else stored
 
 
 def _frames_at_rows(
@@ -133,9 +151,3 @@ def _painted(frame: VideoFrame, rectangles: Integers) -> tuple[VideoFrame, int]:
     painted = VideoFrame.from_ndarray(planes, format="yuv420p")
     painted.colorspace, painted.color_range = frame.colorspace, frame.color_range
     return painted, int(covered.sum())
-
-
-def _histogram(frame: VideoFrame) -> bytes:
-    stride = math.ceil(math.sqrt(frame.width * frame.height / _SAMPLED_PIXELS))
-    pixels = np.asarray(frame.to_ndarray(), np.uint8)[stride // 2 :: stride, stride // 2 :: stride]
-    return np.array([np.bincount(pixels[..., n].ravel(), minlength=256) for n in range(3)], "<u2").tobytes()

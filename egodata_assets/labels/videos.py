@@ -1,5 +1,6 @@
 """Videos for annotators. Each is recorded, so that labels made on it land on the frames that it showed."""
 
+import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,7 +16,7 @@ from egodata_assets.core import settings
 from egodata_assets.core.arrays import runs_of
 from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.media.splice import Shard, codec_header, pieces_of
+from egodata_assets.core.media.splice import pieces_of, reencode, write_splice
 from egodata_assets.core.records.base import Record, digest_of, now
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import Grid, to_s
@@ -102,13 +103,11 @@ class HandOff:
         lake.create(f"{ledger.handed_off(self.state.id)}/{digest_of_video(video)}.json", video)
         into.mkdir(parents=True, exist_ok=True)
         with lake.new_folder() as scratch:
-            pieces = pieces_of(lake.payload(clip, clips.VIDEO), clip.result, frames, scratch)
-            shard = Shard(into / video.name, clip.result.rate_hz, codec_header(pieces[0][0]))
-            try:
-                for piece in pieces:
-                    shard.append(*piece)
-            finally:
-                shard.close()
+            source = (lake.payload(clip, clips.VIDEO), clip.result, frames)
+            if clip.result.copied:  # annotation tools count frames reliably only in plain H.264, with no B-frames
+                shutil.move(reencode(*source, scratch / "video.mp4")[0], into / video.name)
+            else:
+                write_splice(into / video.name, clip.result.rate_hz, pieces_of(*source, scratch))
 
     def episodes(self, into: Path) -> Iterator[Mapping[str, object]]:
         """Write a video of each episode and camera, and yield a row about each."""

@@ -64,7 +64,7 @@ def redacted_frames(
         video = lake.payload(clip, clips.VIDEO)
         shown = steps[steps_outside(state.privacy.cuts, steps, grid)]
         # Steps that lie close together are decoded in one pass, which costs less than a seek for each.
-        for run in np.split(shown, np.flatnonzero(np.diff(shown) > clip.result.encoding.gop) + 1) if len(shown) else ():
+        for run in np.split(shown, np.flatnonzero(np.diff(shown) > clip.result.gop) + 1) if len(shown) else ():
             span, wanted = range(run[0], run[-1] + 1), set(run.tolist())
             for step, frame in zip(span, read_frames(video, grid.rate_hz, span), strict=True):
                 if step in wanted:

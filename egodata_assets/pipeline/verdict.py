@@ -85,6 +85,7 @@ def build_state(capture: Capture, own_program: Program | None) -> CaptureState:
         labelled=_label_summary(capture.result_of(annotations), released),
         hands=tuple(seen.counts if seen else ()),
         layout=_layout(capture),
+        is_av1=_is_av1(capture),
         records=capture.records,
         arrived_at=upload.revision.at,
         at=now(),
@@ -140,6 +141,11 @@ def _layout(capture: Capture) -> Layout | None:
     return Layout(
         cameras=sizes, rate_hz=view.grid.rate_hz, features=features, depths=depths, segmentations=segmentations
     )
+
+
+def _is_av1(capture: Capture) -> bool:
+    cameras = redaction.cameras.values() if (redaction := capture.result_of(clips)) else ()
+    return 2 * sum(camera.clip.result.codec == "av1" for camera in cameras) > len(cameras)
 
 
 def _label_summary(annotated: AnnotationBuilder | None, released: Sequence[Episode]) -> LabelSummary:

@@ -6,6 +6,7 @@ A use is written `KIND:NAME`. A capture is stale only when one of its own has ch
 from collections.abc import Sequence
 
 from egodata_assets.core.programs import Program
+from egodata_assets.core.programs.export import MAX_GOP
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.pipeline.installed import declarations
 
@@ -23,7 +24,9 @@ def settings_digest(program: Program | None, uses: Sequence[str]) -> str:
     if program is None:
         return ""
     # Another package's gates do not say which keys they read.
-    return program.digest if declared.has_plugin_gates else digest_of(program.model_dump(mode="json", include=keys))
+    digest = program.digest if declared.has_plugin_gates else digest_of(program.model_dump(mode="json", include=keys))
+    # Naming an encoder's setting forbids copies even at its default value, which a dump does not show.
+    return digest if (gop := program.export.longest_copied_gop) == MAX_GOP else digest_of(digest, gop)
 
 
 def pipeline_digest() -> str:

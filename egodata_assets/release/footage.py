@@ -73,7 +73,7 @@ def black_footage(like: Clip, frames: int, path: Path) -> Footage:
     with encoder(path, like.width, like.height, like.rate_hz, like.encoding) as write:
         for _ in range(frames):
             write(VideoFrame.from_ndarray(planes, format="yuv420p"))
-    return Footage(like.model_copy(update={"frames": frames}), path, None, range(frames))
+    return Footage(like.model_copy(update={"frames": frames, "copied": None}), path, None, range(frames))
 
 
 @dataclass(frozen=True)

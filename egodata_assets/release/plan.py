@@ -139,6 +139,9 @@ def make_plan(
     credited = credits_of(states, pseudonyms)
     if licensed := [credit for credit in credited if credit.license or credit.commit]:
         settings["credits"] = licensed
+    av1_steps = sum(episode.steps for state in states if state.is_av1 for episode in state.episodes)
+    codec = program.export.codec_for(av1_steps / sum(episode.frames for episode in episodes))
+    settings["export"]["codec"] = codec
     plan = Plan(
         program=name,
         version=version,
@@ -146,7 +149,7 @@ def make_plan(
             name, formats, settings, use, needed, layout, commands, sources, episodes, purpose, guideline
         ),
         formats=dict(formats),
-        codec=program.export.codec,
+        codec=codec,
         layout=layout,
         commands=commands,
         use=use,

@@ -4,6 +4,8 @@ from functools import partial
 
 from egodata_assets.capture import clips as encoding
 from egodata_assets.capture import depth
+from egodata_assets.capture.analysis.planning import cameras_of
+from egodata_assets.capture.copying import SourcePackets
 from egodata_assets.capture.privacy import redaction, sound
 from egodata_assets.capture.privacy.findings import SOUND, PrivacyFindings
 from egodata_assets.capture.privacy.redaction import Redaction
@@ -29,14 +31,19 @@ from egodata_assets.stages.timelines import timelines
     kind="ffmpeg",
 )
 def clips(capture: Capture, aligned: AlignedTake, findings: PrivacyFindings) -> Redaction:
-    """The whole take of each exported camera, upright, redacted and encoded once. Exports copy its packets."""
+    """The whole take of each exported camera, upright, redacted, and encoded or copied once. Exports copy packets."""
     lake, take, view, profile = capture.lake, aligned.timeline.take, findings.view, capture.program.export
     framings = {key: aligned.camera_rig.framing(take.exported_cameras[key]) for key in view.result.cameras}
+    packets = {
+        signal.name: SourcePackets(lake, signal, camera, capture.analysis)
+        for signal, camera in cameras_of(aligned.camera_rig)
+        if signal.file.reader.video_times
+    }
     cameras = {}
     for key, framing in framings.items():
         signal = take.exported_cameras[key]
-        scaled = capture.analysis.scaled_frames(signal, framing)
-        encode = partial(encoding.build_clip, lake, capture.id, signal, view, framing, profile.encoding, scaled)
+        arguments = (signal, view, framing, profile.encoding, capture.analysis.scaled_frames(signal, framing))
+        encode = partial(encoding.build_clip, lake, capture.id, *arguments, packets=packets.get(signal.name))
         cameras[key] = redaction.redact(lake, capture.id, findings.masks(key, framing), findings.seen[key], encode)
         capture.pin(key, cameras[key].clip)
     capture.analysis.drop_scaled_frames()

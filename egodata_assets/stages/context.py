@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from egodata_assets.analyzers.histograms import ClipHistograms
 from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.analysis.results import TakeAnalysis
 from egodata_assets.capture.episodes import reviews
@@ -72,7 +73,7 @@ class Capture:
     def analysis(self) -> TakeAnalysis:
         """Return what runs the analyzers that its program and the gates ask for."""
         program = self.program
-        wanted = {*self.analyzers, *program.privacy.redact}
+        wanted = {*self.analyzers, *program.privacy.redact, ClipHistograms.name} - {*self.skipped_analyzers}
         return TakeAnalysis(
             self.lake, self.id, self.custody.manifest, program, self.eligibility.held, self.earlier, wanted
         )

@@ -80,7 +80,7 @@ def test_commands_that_are_killed_outright_finish_when_run_again(egodata, home, 
         assert subprocess.run(command, capture_output=True, check=False).returncode == -signal.SIGKILL
 
     ingest = ("ingest", make.game_session(tmp_path / "s", 15, episodes=FIVE_EPISODES), "--allow", "all", "--json")
-    killed("capture.clips", "_histogram", 8, *ingest)
+    killed("capture.clips", "histogram", 8, *ingest)
     assert [(c["disposition"], c["stale"]) for c in egodata("status", "--json").json] == [("unverified", True)]
     assert egodata(*ingest).json[0]["disposition"] == "accept"
 

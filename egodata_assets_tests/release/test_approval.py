@@ -8,6 +8,7 @@ import pytest
 from egodata_assets.capture import rights
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import open_store
+from egodata_assets.core.media.splice import Splice, codec_header
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.release import approval, folder, proofs, versions
@@ -81,7 +82,8 @@ def test_approval_needs_a_proof_the_rights_and_the_proven_files_and_is_given_onc
 
 def test_a_release_that_an_exporter_got_wrong_fails_its_build_and_cannot_be_approved(egodata, session, monkeypatch):
     monkeypatch.setattr(
-        "egodata_assets.release.exports.shards.pieces_of", lambda path, clip, frames, _: [(path, range(len(frames)))]
+        "egodata_assets.release.exports.shards.pieces_of",
+        lambda path, clip, frames, *_: Splice(codec_header(path), [(path, range(len(frames)))]),
     )
     built = egodata("release", "build", "game", "1", "--json", status=1)
     assert built.json["state"] == "failed"

@@ -5,7 +5,7 @@ A wrong guess costs time and never a result, since a table is used only under th
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -67,7 +67,8 @@ def cameras_of(rig: CameraRig) -> Iterator[tuple[Signal, Camera]]:
         has_companions |= any(take.named(stream) is signal for stream in tabled) or _must_stand_still(take.program)
         if signal.stream.samples:
             rate_hz = _rate_hz(signal.timing)
-            yield signal, Camera(signal.stream.picture, rate_hz, framing, is_judged, has_companions, is_fixed)
+            camera = Camera(signal.stream.picture, rate_hz, framing, is_judged, has_companions, is_fixed)
+            yield signal, _with_packets(camera, take.program, bool(signal.file.reader.video_times))
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Guess:
     capture: str
     stored: Collection[str]  # the locations of its records, which need not be made again
     is_fixed: bool = False
+    has_packets: bool = False
 
     def plan(self, frames: Sequence[DecodedFrame], is_first_camera: bool) -> tuple[Camera, list[Job]]:
         """Guess a camera's part from its first few frames, and return the jobs that follow from that."""
@@ -101,12 +103,17 @@ class Guess:
         is_tabled = bool(names & _streams_read_as_tables(self.program))
         has_companions = self.has_companions or not first.is_alone or is_tabled or _must_stand_still(self.program)
         camera = Camera(first.picture, _rate_hz(Timing.of(times_ns)), framing, is_judged, has_companions, self.is_fixed)
+        camera = _with_packets(camera, self.program, self.has_packets)
         jobs = (
             job_for(analyzer, models, camera, self.program, self.frames_key, first.label)
             for analyzer, models in self.ready.items()
             if analyzer.applies_to(camera)
         )
         return camera, [job for job in jobs if Lake.location_of(self.capture, job.step) not in self.stored]
+
+
+def _with_packets(camera: Camera, program: Program, reader_has_them: bool) -> Camera:
+    return replace(camera, has_packets=reader_has_them and program.export.may_copy(camera.picture.codec))
 
 
 def _rate_hz(timing: Timing) -> float:

@@ -94,6 +94,7 @@ class TakeAnalysis:
             capture=self.capture,
             stored={entry.key for entry in stored},
             is_fixed=sources[name].fixed,
+            has_packets=bool(reader.video_times),
         )
         with suppress(ProcessDiedError, ReadError), ExitStack() as stack:
             paths = [stack.enter_context(reader_input(lake, reader, file.originals)) for file in files]

@@ -18,6 +18,7 @@ from egodata_assets.capture.privacy.findings import SOUND
 from egodata_assets.core.arrays import runs_of
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Derived, Lake, RangedFile, Step, StoredFile
+from egodata_assets.core.media.bitstreams import Header
 from egodata_assets.core.media.h264 import encoder, read_frame
 from egodata_assets.core.media.splice import Piece, Shard, codec_header, pieces_of, reencode
 from egodata_assets.core.records.base import Record
@@ -106,9 +107,9 @@ def _black(like: Clip, frames: int, scratch: Path) -> Path:
     return path
 
 
-def _pieces(video: Path, clip: Clip, frames: range, header: bytes, scratch: Path) -> Iterator[Piece]:
-    """Yield the pieces for these frames: copied packets, or a new encoding if another encoder version wrote them."""
-    if codec_header(video) == header:
-        yield from pieces_of(video, clip, frames, scratch)
+def _pieces(video: Path, clip: Clip, frames: range, header: Header, scratch: Path) -> Iterator[Piece]:
+    """Yield the pieces for these frames: copied packets, or a new encoding if another encoder wrote them."""
+    if not clip.copied and codec_header(video) == header:
+        yield from pieces_of(video, clip, frames, scratch).pieces
     else:
         yield reencode(video, clip, frames, scratch / "again.mp4")

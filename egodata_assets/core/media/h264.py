@@ -1,10 +1,10 @@
-"""Writes constant-rate H.264, or AV1, with short closed GOPs and no B-frames, and reads it back by frame number."""
+"""Writes constant-rate H.264, or AV1, with short closed GOPs and no B-frames, and reads any clip by frame number."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from fractions import Fraction
-from itertools import count
+from itertools import chain, count, islice
 from pathlib import Path
 
 import av
@@ -17,25 +17,28 @@ from egodata_assets.core.media.fit import BT601, LIMITED_RANGE
 from egodata_assets.core.records.timeline import Codec, Encoding
 
 _BT709 = 1
+_MOST_REORDERED = 16  # frames, in H.264
 
 
-def create_mp4(path: Path, rate_hz: Fraction) -> OutputContainer:
+def create_mp4(path: Path, rate_hz: Fraction, *, has_delay: bool = False) -> OutputContainer:
     """Open an MP4 file for writing, with exact frame times and reproducible bytes."""
     # Every frame gets a whole number of ticks, and no edit list rounds the last one away.
     timescale = rate_hz.numerator * max(1, 15360 // rate_hz.numerator)
     options = {"video_track_timescale": str(timescale), "use_editlist": "0", "fflags": "+bitexact"}
+    if has_delay:  # B-frames need an edit list for the first frame to be at 0, so it counts in the same ticks
+        options |= {"use_editlist": "1", "movie_timescale": str(timescale)}
     return av.open(f"file:{path}", "w", format="mp4", container_options=options)
 
 
 @contextmanager
 def encoder(
-    path: Path, width: int, height: int, rate_hz: Fraction, encoding: Encoding, codec: Codec = "h264"
+    path: Path, width: int, height: int, rate_hz: Fraction, encoding: Encoding, codec: Codec = "h264", sps_id: int = 0
 ) -> Iterator[Callable[[VideoFrame], None]]:
     """Yield a function that appends a yuv420p frame. Files made with equal arguments can be spliced by packet."""
     options = {
         "crf": str(encoding.crf),
         "preset": encoding.preset,
-        "x264-params": f"keyint={encoding.gop}:scenecut=0:bframes=0:stitchable=1",
+        "x264-params": f"keyint={encoding.gop}:scenecut=0:bframes=0:stitchable=1:sps-id={sps_id}",
     }
     if codec == "av1":  # libaom, since SVT-AV1 takes real-time priority where it may, and starves the machine
         options = {
@@ -68,46 +71,51 @@ def encoder(
 
 
 def packets_from(container: InputContainer, rate_hz: Fraction, frame: int) -> Iterator[tuple[int, Packet]]:
-    """Yield packets with their frame numbers, starting at the last keyframe at or before `frame`."""
+    """Yield packets in the order of decoding with their frame numbers, from a keyframe at or before `frame`."""
     stream = container.streams.video[0]
     assert stream.time_base
     ticks_per_frame = 1 / (rate_hz * stream.time_base)
-    container.seek(int(frame * ticks_per_frame), stream=stream)
     ticks = float(ticks_per_frame)  # Fraction arithmetic is slower than demuxing
-    for packet in container.demux(stream):
-        if packet.pts is not None:
-            yield round(packet.pts / ticks), packet
+    # Seeking goes by the time of decoding, so with B-frames it may find a keyframe that is shown after the frame.
+    for target in (frame, max(frame - _MOST_REORDERED, 0)):
+        container.seek(int(target * ticks_per_frame), stream=stream)
+        packets = ((round(packet.pts / ticks), packet) for packet in container.demux(stream) if packet.pts is not None)
+        first = list(islice(packets, 1))
+        if first and first[0][0] <= frame:
+            break
+    yield from chain(first, packets)
 
 
 def read_frame(file: io.RawIOBase, rate_hz: Fraction, frame: int) -> VideoFrame:
-    """Decode one frame of a file that `encoder` wrote, reading only its index and the packets that it needs."""
+    """Decode one frame of a constant-rate MP4 file, reading only its index and the packets that it needs."""
     with closing(av.open(file, "r", format="mp4", buffer_size=2**18)) as container:
-        container.streams.video[0].thread_count = 1
-        return _decode_one(container, rate_hz, frame)
+        return next(_decoded(container, rate_hz, range(frame, frame + 1)))
 
 
 def frames_at(path: Path, rate_hz: Fraction, numbers: Iterable[int]) -> Iterator[VideoFrame]:
-    """Decode single frames from a file that `encoder` wrote. Its index, which may be long, is read only once."""
+    """Decode single frames from a constant-rate file. Its index, which may be long, is read only once."""
     with open_video(path) as container:
-        container.streams.video[0].thread_count = 1
         for number in numbers:
-            yield _decode_one(container, rate_hz, number)
-
-
-def _decode_one(container: InputContainer, rate_hz: Fraction, frame: int) -> VideoFrame:
-    stream = container.streams.video[0]
-    decoded = ((number, stream.decode(packet)) for number, packet in packets_from(container, rate_hz, frame))
-    return next(frames[0] for number, frames in decoded if number == frame)
+            yield from _decoded(container, rate_hz, range(number, number + 1))
 
 
 def read_frames(path: Path, rate_hz: Fraction, frames: range) -> Iterator[VideoFrame]:
-    """Decode a range of frames from a file that `encoder` wrote."""
+    """Decode a range of frames from a constant-rate file."""
     with open_video(path) as container:
-        stream = container.streams.video[0]
-        stream.thread_count = 1  # so that each packet gives its own frame at once
-        for number, packet in packets_from(container, rate_hz, frames.start):
-            if number >= frames.stop:
-                return
-            (frame,) = stream.decode(packet)
-            if number in frames:
+        yield from _decoded(container, rate_hz, frames)
+
+
+def _decoded(container: InputContainer, rate_hz: Fraction, frames: range) -> Iterator[VideoFrame]:
+    stream = container.streams.video[0]
+    assert stream.time_base
+    if not stream.codec_context.is_open:
+        stream.thread_count = 1  # so that no more packets are decoded than the frames need
+    ticks = float(1 / (rate_hz * stream.time_base))
+    for packet in chain((packet for _, packet in packets_from(container, rate_hz, frames.start)), [None]):
+        for frame in stream.decode(packet):
+            assert frame.pts is not None
+            if (number := round(frame.pts / ticks)) in frames:
+                frame.time_base = stream.time_base  # which a frame lacks if it was held until the end
                 yield frame
+            if number >= frames.stop - 1:
+                return

@@ -15,6 +15,8 @@ from egodata_assets.core.records.user_input import UserInput
 
 MAIN_CAMERA = "main"
 Side = Annotated[int, Field(ge=16, le=8192, multiple_of=2)]
+MAX_GOP = 30  # frames. A loader decodes from the last keyframe for each sample, so more would slow training.
+_AV1_SHARE = 0.75  # below this, encoding the rest as AV1 costs more than encoding this share as H.264
 FEEDBACK_KEYS = ("next.reward", "next.done", "next.success")
 
 
@@ -158,7 +160,7 @@ class ExportProfile(UserInput):
     fps: Annotated[Rate | None, BeforeValidator(lambda value: None if value == "native" else value)] = None
     framing: dict[str, CameraFraming] = {}  # by a camera's stream
     crf: Annotated[int, Field(ge=1, le=51)] = 21
-    gop: Annotated[int, Field(ge=1, le=30)] = 2
+    gop: Annotated[int, Field(ge=1, le=MAX_GOP)] = 2
     preset: Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium"] = "superfast"
     video_file_mb: Annotated[float, Field(gt=0)] = 200
     data_file_mb: Annotated[float, Field(gt=0)] = 100
@@ -169,7 +171,7 @@ class ExportProfile(UserInput):
     segmentation: dict[Annotated[str, Field(pattern=r"^\w+$")], SegmentationMap] = Field({}, exclude_if=_is_unset)
     optional: tuple[str, ...] = ()  # keys that are masked in a capture that lacks them
     commands: tuple[str, ...] = ()
-    codec: Codec = "h264"  # of the LeRobot export
+    codec: Codec = "h264"  # of the LeRobot export. Unless the program names it, `codec_for` follows the clips.
     groot: GrootProfile = GrootProfile()
     webdataset: WebDatasetProfile = Field(WebDatasetProfile(), exclude_if=WebDatasetProfile().__eq__)
 
@@ -217,3 +219,20 @@ class ExportProfile(UserInput):
     def encoding(self) -> Encoding:
         """Return the video encoder's settings."""
         return Encoding(crf=self.crf, gop=self.gop, preset=self.preset)
+
+    @property
+    def longest_copied_gop(self) -> int:
+        """Return how far apart a source's keyframes may be for its packets to be copied, or 0 if none may be.
+
+        A program that names a setting of the encoder gets what it names.
+        """
+        named = self.model_fields_set
+        return 0 if named & {"crf", "preset"} else self.gop if "gop" in named else MAX_GOP
+
+    def may_copy(self, codec: str) -> bool:
+        """Return whether a clip may keep a source's packets in this codec."""
+        return self.longest_copied_gop > 0 and (codec == "h264" or self.codec_for(1) == codec)
+
+    def codec_for(self, av1_share: float) -> Codec:
+        """Return the codec of a release's LeRobot export, given the share of its steps whose clips are AV1."""
+        return "av1" if "codec" not in self.model_fields_set and av1_share >= _AV1_SHARE else self.codec

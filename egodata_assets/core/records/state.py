@@ -159,6 +159,7 @@ class CaptureState(Record):
     labelled: LabelSummary = LabelSummary()
     hands: tuple[HandsInView, ...] = ()  # of every attempt, whatever became of it
     layout: Layout | None
+    is_av1: bool = False  # most of its clips are copies of AV1 packets. Any other clip is H.264.
     records: dict[str, str]  # keys in the lake
     arrived_at: datetime | None = None  # its latest upload
     at: datetime

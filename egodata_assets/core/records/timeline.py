@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from egodata_assets.core.errors import some_of
-from egodata_assets.core.records.base import Origin, Record
+from egodata_assets.core.records.base import Origin, Record, is_unset
 from egodata_assets.core.records.calibration import ExportedCamera
 from egodata_assets.core.records.streams import ActionMeaning
 from egodata_assets.core.records.sync import ClockStep
@@ -103,6 +103,14 @@ class Encoding(Record):
     preset: str
 
 
+class Copied(Record):
+    """The packets that a clip took from its source."""
+
+    codec: Codec
+    gop: int  # the most frames from one keyframe to the next
+    frames: int  # any others lie at its ends, and were encoded
+
+
 class Clip(Record):
     """A whole take of one camera, with one frame for each step of the grid."""
 
@@ -114,6 +122,17 @@ class Clip(Record):
     encoding: Encoding
     redacted_frames: int = 0
     hidden_share: float = 0  # of the picture, on average
+    copied: Copied | None = Field(None, exclude_if=is_unset)  # None if every frame was encoded
+
+    @property
+    def codec(self) -> Codec:
+        """Return the codec of its packets."""
+        return self.copied.codec if self.copied else "h264"
+
+    @property
+    def gop(self) -> int:
+        """Return how many frames there are from one keyframe to the next."""
+        return self.copied.gop if self.copied else self.encoding.gop
 
 
 class DepthClip(Record):

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow.parquet as pq
 
+from egodata_assets.analyzers.histograms import ClipHistograms
 from egodata_assets.analyzers.motion import Motion
 from egodata_assets.capture.episodes.cutting import Cut, leave_out_faulty
 from egodata_assets.capture.fingerprints import Fingerprints
@@ -84,7 +85,7 @@ def examine(arrival: Arrival, program: str | None, scratch: Path, *, is_isolated
         capture = receive(lake, arrival, Overrides({"program": program} if program else {}), "check").id
         # Optical flow costs several decodes, and few robot datasets have a gyro to compare it with.
         run = _run_of(lake, capture, skips_flow=bool(datasets.dataset_reader(arrival.part, arrival.files)))
-        if run.capture.skipped_analyzers and _needs_flow(run.take):
+        if Motion.name in run.capture.skipped_analyzers and _needs_flow(run.take):
             run = _run_of(lake, capture, skips_flow=False)
         return _examination_of(run)
 
@@ -92,7 +93,8 @@ def examine(arrival: Arrival, program: str | None, scratch: Path, *, is_isolated
 def _run_of(lake: Lake, capture: str, *, skips_flow: bool) -> CaptureRun:
     run = CaptureRun(lake, _programs(), capture)
     run.program = _without_models(run.program)
-    run.capture = replace(run.capture, program=run.program, skipped_analyzers=(Motion.name,) * skips_flow)
+    skipped = (ClipHistograms.name, *[Motion.name] * skips_flow)
+    run.capture = replace(run.capture, program=run.program, skipped_analyzers=skipped)
     return run
 
 

@@ -50,7 +50,7 @@ def limitations_of(
             yield f"{name} has no masks, so it leaves out {counted(cut, 'step')}, and divides episodes there."
     if "groot" in written:
         yield f"Isaac-GR00T takes no sample from an episode under {program.export.groot.action_horizon} steps."
-    if program.export.codec != "h264" and layout.cameras:
-        yield "The AV1 video of lerobot was encoded from H.264 clips, which is a second lossy encoding."
+    if plan.codec != "h264" and layout.cameras:
+        yield "Where a clip was H.264, the AV1 video of lerobot was encoded from it, which is a second lossy encoding."
     if "rlds" in written and layout.cameras:
-        yield "The JPEG pictures of rlds were encoded from H.264 clips, which is a second lossy encoding."
+        yield "The JPEG pictures of rlds were encoded from the clips, which is a second lossy encoding."

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.release import Plan, Split
-from egodata_assets.core.records.timeline import Layout
+from egodata_assets.core.records.timeline import Codec, Layout
 from egodata_assets.release.canonical import CanonicalEpisode
 from egodata_assets.release.exports.statistics import Statistics
 
@@ -58,7 +58,8 @@ class Reopened:
     columns: Sequence[str] | None = None  # the columns that the loader returns, if not all
     names: Mapping[str, Sequence[str]] = {}  # of each feature's values, as the export states them
     statistics: Mapping[str, Mapping[str, Any]] | None = None
-    is_transcoded: bool = False  # its pictures were encoded a second time
+    is_transcoded: bool = False  # its pictures were encoded a second time, whatever the clips' codec
+    codec: Codec = "h264"  # of its video
     has_windows: bool = False  # `load` tests the time windows at an episode's ends
     has_picture_statistics = True  # whether its `statistics` should cover the cameras
 

@@ -124,7 +124,7 @@ class LeRobotWriter:
     def __init__(self, destination: Destination, *, is_plain: bool = False) -> None:
         """Prepare the shards. With `is_plain`, the video is always H.264 and there are no language columns."""
         self._destination, profile = destination, destination.program.export
-        self._codec: Codec = "h264" if is_plain else profile.codec
+        self._codec: Codec = "h264" if is_plain else destination.plan.codec
         self._has_language = destination.plan.has_language and not is_plain
         self._indices = IndexColumns(destination)
         self._rows: list[dict[str, Any]] = []

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from egodata_assets.core.media.splice import Shard, codec_header, pieces_of, reencode
+from egodata_assets.core.media.splice import Shard, pieces_of
 from egodata_assets.core.records.timeline import Codec
 from egodata_assets.release.footage import DepthFootage, Footage
 
@@ -25,18 +25,14 @@ class VideoShards:
 
     def add(self, footage: Footage, scratch: Path) -> tuple[int, range]:
         """Append an episode, and return its file's number and its frames in that file. It never spans two files."""
-        source = (footage.video, footage.clip, footage.frames)
-        pieces = (
-            pieces_of(*source, scratch) if self._codec == "h264" else [reencode(*source, scratch / "av1.mp4", "av1")]
-        )
-        header, shard = codec_header(pieces[0][0]), self._shard
+        splice, shard = pieces_of(footage.video, footage.clip, footage.frames, scratch, self._codec), self._shard
         expected_bytes = footage.video.stat().st_size * len(footage.frames) / footage.clip.frames
-        if not shard or shard.header != header or shard.size_bytes + expected_bytes > self._file_bytes:
+        if not shard or not shard.takes(splice.header) or shard.size_bytes + expected_bytes > self._file_bytes:
             self.close()
-            self._shard = shard = Shard(self._path_of(self._files), footage.clip.rate_hz, header)
+            self._shard = shard = Shard(self._path_of(self._files), footage.clip.rate_hz, splice.header)
             self._files += 1
         first = shard.frames
-        for piece in pieces:
+        for piece in splice.pieces:
             shard.append(*piece)
         return self._files - 1, range(first, shard.frames)
 

@@ -59,7 +59,7 @@ def clips_of(canonical: CanonicalEpisode, program: Program, layout: Layout) -> l
 def _keyframe_before(canonical: CanonicalEpisode, first: int, step: int) -> int:
     """Return the last keyframe after `first` and up to `step`, or else `step`. A cut there encodes nothing again."""
     for footage in canonical.cameras.values():
-        if footage.histograms and (keyframe := step - footage.frames[step] % footage.clip.encoding.gop) > first:
+        if footage.histograms and (keyframe := step - footage.frames[step] % footage.clip.gop) > first:
             return keyframe
     return step
 

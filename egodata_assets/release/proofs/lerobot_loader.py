@@ -40,7 +40,7 @@ class LeRobotLoader(Reopened):
         self.loader, self.episodes = f"lerobot {version('lerobot')}", self._dataset.num_episodes
         self.names = {key: meta.features[key]["names"] for key in layout.features}
         self.statistics = meta.stats or {}
-        self.is_transcoded = any(meta.features[key]["info"]["video.codec"] != "h264" for key in layout.cameras)
+        self.codec = "av1" if any(meta.features[k]["info"]["video.codec"] == "av1" for k in layout.cameras) else "h264"
 
     def _open(self, windows: Mapping[str, Sequence[int]]) -> Any:
         from lerobot.datasets.lerobot_dataset import LeRobotDataset

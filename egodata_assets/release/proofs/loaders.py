@@ -126,7 +126,7 @@ def _compare_episode(report: LoadedSplit, opened: Reopened, canonical: Canonical
     )
     report.record("values", *_wrong_values(loaded, canonical, opened.columns or list(canonical.columns)))
     if canonical.cameras:
-        report.record("pixels", *wrong_pictures(report, loaded, canonical, steps, opened.is_transcoded))
+        report.record("pixels", *wrong_pictures(report, loaded, canonical, steps, opened))
     if opened.has_windows:
         report.record("windows")
     for kind, fault in loaded.faults:

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from egodata_assets.core.media.depth import from_png
 from egodata_assets.core.media.h264 import read_frames
+from egodata_assets.core.media.splice import copied_frames
 from egodata_assets.release.canonical import CanonicalEpisode
-from egodata_assets.release.exports.base import Loaded
+from egodata_assets.release.exports.base import Loaded, Reopened
 from egodata_assets.release.footage import Footage
 from egodata_assets.release.proofs.loader_checks import LoadedSplit
 
@@ -21,18 +22,20 @@ _CLOSER_BY_SHARE = 0.5  # re-encoding may drop a change that is smaller than its
 
 
 def wrong_pictures(
-    report: LoadedSplit, loaded: Loaded, canonical: CanonicalEpisode, steps: Sequence[int], is_transcoded: bool
+    report: LoadedSplit, loaded: Loaded, canonical: CanonicalEpisode, steps: Sequence[int], opened: Reopened
 ) -> Iterator[str]:
     """Yield a fault for each picture that is missing, too different from its clip, or closer to another frame."""
     for key in (*canonical.cameras, *canonical.maps):
         if len(loaded.pictures.get(key, ())) != len(steps):
             yield f"{canonical.episode.id} lacks pictures of {key}"
             return
+    as_in_clip = {key: _frames_as_in_clip(footage, opened) for key, footage in canonical.cameras.items()}
     for position, step in enumerate(steps):
         around = {key: _neighbouring_frames(footage, step) for key, footage in canonical.cameras.items()}
         for key, neighbours in around.items():
             rivals = {"the frame before it": neighbours.get(-1), "the frame after it": neighbours.get(1)}
             rivals |= {other: frames[0] for other, frames in around.items() if other != key}
+            is_transcoded = canonical.cameras[key].frames[step] not in as_in_clip[key]
             for fault in _frame_mismatch(report, loaded.pictures[key][position], neighbours[0], rivals, is_transcoded):
                 yield f"{canonical.episode.id} frame {step} of {key} {fault}"
         for key, maps in canonical.maps.items():
@@ -41,6 +44,15 @@ def wrong_pictures(
             ):
                 what = "depth values" if key in canonical.depths else "ids"
                 yield f"{canonical.episode.id} frame {step} of {key} has the wrong {what}"
+
+
+def _frames_as_in_clip(footage: Footage, opened: Reopened) -> range:
+    """Return the frames that get no allowance for a second encoding."""
+    if opened.is_transcoded or opened.codec != footage.clip.codec:
+        return range(0)
+    if not footage.clip.copied:
+        return footage.frames
+    return copied_frames(footage.video, footage.clip, footage.frames, opened.codec)
 
 
 def _neighbouring_frames(footage: Footage, step: int) -> dict[int, NDArray[Any]]:

@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import av
@@ -73,13 +73,14 @@ class WebDatasetLoader(Reopened):
         if key not in self._destination.layout.cameras:
             return len(maps := member[key]), [maps[step].copy() for step in wanted]
         with av.open(io.BytesIO(member), "r") as container:
-            stream, frames, count = container.streams.video[0], [], 0
-            stream.thread_count = 1  # so that each packet gives its own frame at once
-            for count, packet in enumerate((packet for packet in container.demux(video=0) if packet.size), 1):
-                if count - 1 <= max(wanted, default=0):
-                    (frame,) = stream.decode(packet)
-                    frames += [frame.to_ndarray(format="rgb24")] if count - 1 in wanted else []
-        return count, frames
+            stream = container.streams.video[0]
+            stream.thread_count = 1  # so that no more packets are decoded than the frames need
+            packets = list(container.demux(stream))  # the last is empty, and makes the decoder give what it holds
+            decoded = islice(
+                (frame for packet in packets for frame in stream.decode(packet)), max(wanted, default=0) + 1
+            )
+            frames = [frame.to_ndarray(format="rgb24") for step, frame in enumerate(decoded) if step in wanted]
+        return sum(packet.size > 0 for packet in packets), frames
 
     def _faults(
         self,

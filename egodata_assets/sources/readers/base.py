@@ -82,6 +82,9 @@ class Reader:
     # Like `depths`, for segmentation: yields the source's own values, as its camera's frames are stored.
     segmentations: Callable[..., Iterator[NDArray[Any]]] | None = None
     takes_segmentation: bool = False  # it gets the streams that a program exports as `segmentation`: see id_maps.py
+    # Like `frames`, for a reader that takes a folder: returns a camera's video file and the time in it of each row's
+    # frame, in seconds, or None if it has no such file. With it, a clip may copy that file's packets.
+    video_times: Callable[..., tuple[Path, NDArray[Any]] | None] | None = None
 
 
 def files_under(folder: Path) -> list[str]:

@@ -93,6 +93,14 @@ def frames(folder: Path, label: str, *, part: str, **_: str) -> Iterator[VideoFr
     yield from (frame for frame, _ in _pictures(episode, labels_of(episode.meta, is_depth=False)[label]))
 
 
+def video_times(folder: Path, label: str, *, part: str, **_: str) -> tuple[Path, NDArray[Any]] | None:
+    """Return one camera's video file and the time of each row's frame in it, or None for a camera of still images."""
+    episode = open_episode(folder, part)
+    key = labels_of(episode.meta, is_depth=False)[label]
+    span = episode.episode.videos.get(key)
+    return (folder / span.file, pair(episode, key).times_s) if span else None
+
+
 def depths(folder: Path, label: str, *, part: str, **_: str) -> Iterator[NDArray[Any]]:
     """Yield one depth feature's maps for an episode."""
     episode = open_episode(folder, part)
@@ -251,4 +259,5 @@ READER = Reader(
     segmentations=segmentations,
     takes_segmentation=True,
     declares=declares,
+    video_times=video_times,
 )

@@ -1,0 +1,96 @@
+"""Makes a clip from a source's own packets, where its frames are already what the export must show."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from egodata_assets.analyzers.base import Camera
+from egodata_assets.analyzers.histograms import ClipHistograms
+from egodata_assets.capture.analysis.results import TakeAnalysis
+from egodata_assets.capture.streams.files import reader_input
+from egodata_assets.capture.streams.take import Signal
+from egodata_assets.core.arrays import Integers
+from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.media.bitstreams import BitstreamError
+from egodata_assets.core.media.containers import open_video
+from egodata_assets.core.media.splice import Splice, find_run, with_ends, write_splice
+from egodata_assets.core.records.timeline import Clip, Copied
+
+_MACROBLOCK_PAIR = 32  # pixels
+
+
+@dataclass(frozen=True)
+class SourcePackets:
+    """The packets of a camera in a video file."""
+
+    lake: Lake
+    signal: Signal
+    camera: Camera
+    analysis: TakeAnalysis
+
+    @property
+    def longest_gop(self) -> int:
+        """Return how far apart the program lets their keyframes be."""
+        return self.analysis.program.export.longest_copied_gop
+
+    def copy(self, clip: Clip, rows: Integers, target: Path) -> tuple[Clip, pa.ChunkedArray] | None:
+        """Write the frames of these rows as a clip, and return it with their histograms, or None if they cannot be."""
+        file = self.signal.file
+        if not ClipHistograms.applies_to(self.camera) or not self._is_as_read:
+            return None
+        if not len(rows) or rows[0] < 0 or (np.diff(rows) != 1).any():
+            return None
+        assert file.reader.video_times
+        with reader_input(self.lake, file.reader, file.originals) as folder, self.lake.new_folder() as scratch:
+            if not (located := file.reader.video_times(folder, self.signal.stream.label, **file.settings)):
+                return None
+            path, numbers = located[0], np.rint(located[1][rows] * float(clip.rate_hz)).astype(int)
+            if numbers[0] < 0 or (np.diff(numbers) != 1).any():
+                return None
+            if not (planned := self._plan(path, clip, range(int(numbers[0]), int(numbers[-1]) + 1), scratch)):
+                return None
+            if (counts := self._histograms().slice(rows[0], len(rows))).null_count:
+                return None
+            write_splice(target, clip.rate_hz, planned[1], drop_metadata=True)
+        return planned[0], counts
+
+    @property
+    def _is_as_read(self) -> bool:
+        """Return whether the file decoded whole, and the manifest overrides nothing that it says of its pictures."""
+        reading, own = self.signal.file.reading, self.signal.stream
+        return not reading.fault and any((s.label, s.picture) == (own.label, own.picture) for s in reading.streams)
+
+    def _histograms(self) -> pa.ChunkedArray:
+        """Return every frame's counts. The first decode made them, unless the program was another then."""
+        with self.analysis as analysis:
+            record = analysis.results(self.signal, self.camera, [ClipHistograms.name])[ClipHistograms.name]
+        assert isinstance(record, Derived)
+        return pq.ParquetFile(self.lake.payload(record, ClipHistograms.table)).read(["counts"], use_threads=False)[0]
+
+    def _plan(self, path: Path, clip: Clip, frames: range, scratch: Path) -> tuple[Clip, Splice] | None:
+        try:
+            run = find_run(path, clip.rate_hz, frames) if _shows_all_that_it_holds(path, clip) else None
+        except BitstreamError:  # decoders accept more than can be copied safely
+            return None
+        if not run or max(run.gop, run.frames.start - frames.start, frames.stop - run.frames.stop) > self.longest_gop:
+            return None
+        clip = clip.model_copy(update={"copied": Copied(codec=run.header.codec, gop=run.gop, frames=len(run.frames))})
+        splice = with_ends(path, clip, frames, run.frames, run.header, scratch)
+        return (clip, splice) if splice else None
+
+
+def _shows_all_that_it_holds(path: Path, clip: Clip) -> bool:
+    """Return whether a file has one video, of the clip's size. H.264 can hold a margin that decoders crop away."""
+    with open_video(path) as container:
+        stream, *others = container.streams.video
+        codec = stream.codec_context
+        if others or (codec.width, codec.height) != (clip.width, clip.height):
+            return False
+        if codec.name != "h264":
+            return True
+        stream.thread_count = 1
+        stream.decode(next(container.demux(stream)))
+        return max(codec.coded_width - clip.width, codec.coded_height - clip.height) < _MACROBLOCK_PAIR
