@@ -73,7 +73,7 @@ def analyzed(state):
     return {name.partition(":")[2] for name in state.records if name.startswith(("analysis:", "findings:"))}
 
 
-def test_a_video_is_decoded_twice_even_with_faces_hidden(platform, tmp_path, with_models, work):
+def test_a_small_video_is_decoded_twice_even_with_faces_hidden(platform, tmp_path, with_models, work):
     state = platform.ingest(make.video(tmp_path / "a.mp4", 30))
 
     assert analyzed(state) == {"quality:head", "fingerprint:head", "faces:head"}

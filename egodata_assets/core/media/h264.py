@@ -54,7 +54,7 @@ def encoder(
         stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
         stream.colorspace, stream.color_range = BT601, LIMITED_RANGE
         stream.color_primaries = stream.color_trc = _BT709
-        stream.thread_type, stream.thread_count = "FRAME", codec_threads()
+        stream.thread_type, stream.thread_count = "FRAME", codec_threads() * 3 // 2  # each waits for the frame before
         numbers = count()
 
         def mux(packets: list[Packet]) -> None:
