@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from egodata_assets.analyzers.base import Camera
-from egodata_assets.analyzers.histograms import ClipHistograms
 from egodata_assets.analyzers.runner import CameraRunner, Job, Outcomes
 from egodata_assets.capture.analysis.planning import Guess, frames_digest
 from egodata_assets.core import progress
@@ -24,7 +23,7 @@ def read_and_analyze(
 ) -> tuple[list[Reading], Outcomes]:
     """Read a file, or a recording's chapters, each into its folder, and analyze the frames as they are decoded.
 
-    The scaled frames of each camera that is likely to be encoded are left in `scratch`.
+    The scaled frames of each camera that is likely to be exported are left in `scratch`.
     """
     cameras: dict[str, _LiveCamera] = {}
     readings: list[Reading] = []
@@ -108,8 +107,7 @@ class _LiveCamera:
             except Exception:  # the reader would blame the file. The exact plan meets the same error, and reports it.
                 camera, jobs = Camera(frames[0].picture, 1, None, False, False), []
             digest = frames_digest(self.guess.frames_key, frames[0].label, camera.picture)
-            is_likely_copied = ClipHistograms.applies_to(camera) and not self.guess.program.privacy.redact
-            name = not is_likely_copied and camera.framing and scaled_frames_name(digest, camera.framing)
+            name = camera.framing and scaled_frames_name(digest, camera.framing)
             scaled = ScaledFrameWriter(self.scratch / name, camera.framing) if camera.framing and name else None
             self._runner = CameraRunner(camera, jobs, self.scratch, scaled)
             self._period_ns = round(NS_PER_S / camera.rate_hz)
