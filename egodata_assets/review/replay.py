@@ -48,7 +48,10 @@ def write_replay(lake: Lake, program: Program, state: CaptureState, episode: Epi
             shard = VideoShards({0: (video := scratch / f"{key}.mp4")}.__getitem__, 0)
             clip = lake.pinned(state.records[key], Clip)
             footage = Footage.of(lake, clip, steps)
-            shard.add(footage if episode else replace(footage, video=video_to_show(lake, state, key)), scratch)
+            if clip.result.copied or not episode:
+                plain = clip.result.model_copy(update={"copied": None})
+                footage = replace(footage, clip=plain, video=video_to_show(lake, state, key))
+            shard.add(footage, scratch)
             shard.close()
             recording.log(["cameras", key], asset := rr.AssetVideo(path=video), static=True)
             send(["cameras", key], rr.VideoFrameReference.columns_nanos(asset.read_frame_timestamps_nanos()))

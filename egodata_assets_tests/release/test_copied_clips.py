@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 
 from egodata_assets.capture.privacy.review import Reviewer
-from egodata_assets.capture.privacy.viewing import video_to_show
+from egodata_assets.capture.privacy.viewing import stored_video, video_to_show
 from egodata_assets.core.records.time import Interval
 from egodata_assets.core.records.timeline import Clip
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.harness import stale
 from egodata_assets_tests.sources.lerobot_sets import SIZE, Draft
+from egodata_assets_tests.web.serving import served
 
 B_FRAMES = {"options": {"x264-params": "keyint=5:min-keyint=5:scenecut=0:bframes=3:b-adapt=0", "crf": "12"}}
 AV1 = {"codec": "libaom-av1", "options": {"g": "2", "cpu-used": "8", "lag-in-frames": "0"}}
@@ -93,8 +94,8 @@ def test_episodes_that_share_a_gop_take_nothing_of_each_other(platform, lake, tm
 
     assert 0 < clip_of(lake, states[1]).copied.frames < 12
     for state, stamps in zip(states, (range(7), range(7, 19), range(19, 27)), strict=True):
-        shown = pictures_in(video_to_show(lake, state, *state.layout.cameras))
-        assert [make.read_stamp(picture) for picture in shown] == list(stamps)
+        stored = pictures_in(lake.fetch(stored_video(lake, state, *state.layout.cameras).key))
+        assert [make.read_stamp(picture) for picture in stored] == list(stamps)
 
 
 @pytest.mark.parametrize(("video", "codec"), [(B_FRAMES, "h264"), (AV1, "av1")])
@@ -130,6 +131,17 @@ def test_what_privacy_cut_is_black_in_the_player(platform, lake, tmp_path):
 
     stamps = [make.read_stamp(picture) for picture in shown]
     assert (stamps[:2], stamps[3:6], stamps[7:]) == ([0, 1], [0, 0, 0], [7, 8, 9, 10, 11])
+
+
+def test_a_browser_that_cannot_play_av1_gets_h264(platform, tmp_path):
+    (state,) = platform.ingest_all(dataset(tmp_path / "set", **AV1))
+
+    for asked, codec in (({}, "av1"), ({"codec": "h264"}, "h264")):
+        (played := tmp_path / codec).mkdir()
+        with served() as app:
+            answer = app.request("GET", "/video", params={"capture": state.id} | asked)
+        (played / "clip.mp4").write_bytes(answer.content)
+        assert (codecs_in(played), stamps_in(played)) == ({codec}, list(range(12)))
 
 
 def test_no_metadata_of_the_source_is_copied(platform, tmp_path):

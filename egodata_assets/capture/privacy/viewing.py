@@ -2,7 +2,7 @@
 
 import io
 import wave
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,19 +23,19 @@ from egodata_assets.core.media.h264 import encoder, read_frame
 from egodata_assets.core.media.splice import Piece, Shard, codec_header, pieces_of, reencode
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.core.records.timeline import Clip, View
+from egodata_assets.core.records.timeline import Clip, Codec, View
 
 _VERSION, _WAVE = 1, "sound.wav"
 
 
 def video_to_show(lake: Lake, state: CaptureState, camera: str) -> Path:
-    """Return a camera's redacted clip, with black frames in place of what privacy cut."""
-    return lake.payload(_shown_clip(lake, state, camera), clips.VIDEO)
+    """Return a camera's redacted clip as H.264 that any player can step through, black where privacy cut it."""
+    return lake.payload(_shown_clip(lake, state, camera, ()), clips.VIDEO)
 
 
-def stored_video(lake: Lake, state: CaptureState, camera: str) -> StoredFile:
-    """Return where the clip of `video_to_show` is in the lake, without downloading it."""
-    return _shown_clip(lake, state, camera).stored(clips.VIDEO)
+def stored_video(lake: Lake, state: CaptureState, camera: str, *, plays_av1: bool = True) -> StoredFile:
+    """Return where the frames of `video_to_show` are in the lake for a browser, without downloading them."""
+    return _shown_clip(lake, state, camera, ("h264", "av1") if plays_av1 else ("h264",)).stored(clips.VIDEO)
 
 
 def frame_to_show(lake: Lake, state: CaptureState, camera: str, time_ns: int, width: int) -> bytes:
@@ -51,16 +51,18 @@ def frame_to_show(lake: Lake, state: CaptureState, camera: str, time_ns: int, wi
     return jpeg.getvalue()
 
 
-def _shown_clip(lake: Lake, state: CaptureState, camera: str) -> Derived[Any]:
+def _shown_clip(lake: Lake, state: CaptureState, camera: str, playable: Collection[Codec]) -> Derived[Any]:
+    """Return the clip, or a stored encoding of it if it has cuts, or is a copy in a codec that is not `playable`."""
     clip, grid = lake.pinned(state.records[camera], Clip), lake.pinned(state.records["view"], View).result.grid
     is_kept = steps_outside(state.privacy.cuts, np.arange(grid.steps), grid)
-    if is_kept.all():
+    if is_kept.all() and (not clip.result.copied or clip.result.codec in playable):
         return clip
     kept = [range(first, end) for first, end in runs_of(is_kept).tolist()]
 
     def write(into: Path) -> Record:
         with lake.new_folder() as scratch:
-            black = _black(clip.result, max(end - first for first, end in runs_of(~is_kept).tolist()), scratch)
+            longest_cut = max((end - first for first, end in runs_of(~is_kept).tolist()), default=1)
+            black = _black(clip.result, longest_cut, scratch)
             shard = Shard(into / clips.VIDEO, clip.result.rate_hz, codec_header(black))
             try:
                 for frames in kept:

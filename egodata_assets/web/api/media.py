@@ -4,6 +4,7 @@ import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from threading import Lock
+from typing import Literal
 
 from av import FFmpegError
 from pydantic import Field
@@ -37,6 +38,7 @@ class Media(Record):
     capture: str
     camera: str | None = None
     state: int | None = None  # that the page showed, so that the address changes when the clip may have
+    codec: Literal["h264"] | None = None  # for a browser that cannot play AV1
 
 
 class Frame(Media):
@@ -70,9 +72,11 @@ def cleared(call: Call, capture: str) -> CaptureState:
 @router.raw("/video", "GET")
 def video(request: Request) -> Response:
     """Serve a camera's redacted clip of the whole take."""
-    return _serve(
-        request, "video/mp4", lambda lake, state, camera: viewing.stored_video(lake, state, _camera(state, camera))
-    )
+
+    def find(lake: Lake, state: CaptureState, asked: Media) -> StoredFile:
+        return viewing.stored_video(lake, state, _camera(state, asked.camera), plays_av1=asked.codec is None)
+
+    return _serve(request, "video/mp4", find)
 
 
 @router.raw("/sound", "GET")
@@ -131,12 +135,12 @@ def _camera(state: CaptureState, asked: str | None) -> str:
 
 
 def _serve(
-    request: Request, media_type: str, find: Callable[[Lake, CaptureState, str | None], StoredFile | None]
+    request: Request, media_type: str, find: Callable[[Lake, CaptureState, Media], StoredFile | None]
 ) -> Response:
     """Stream the range that is asked for straight from the lake, so that a long take starts at once."""
     asked, site = parsed(Media, dict(request.query_params)), site_of(request)
     with call_by(site, user_of(request)) as call:
-        file = find(call.lake, cleared(call, asked.capture), asked.camera)
+        file = find(call.lake, cleared(call, asked.capture), asked)
     if not file:
         raise UsageError(f"{asked.capture} exports no sound.")
     if not (entry := site.lake.store.entry(file.key)) or entry.size_bytes != file.size_bytes:

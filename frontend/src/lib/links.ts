@@ -19,6 +19,9 @@ export const releaseLink = (name: string) => `/releases/${encodeURIComponent(nam
 
 type Media = { capture: string; camera?: string; state?: number };
 
-export const videoUrl = (media: Media) => withQuery("/api/video", media);
+/** A clip may be a copy of AV1 packets, which Safari plays only on newer hardware. */
+const codec = document.createElement("video").canPlayType('video/mp4; codecs="av01.0.04M.08"') ? undefined : "h264";
+
+export const videoUrl = (media: Media) => withQuery("/api/video", { ...media, codec });
 export const soundUrl = (media: Media) => withQuery("/api/sound", media);
 export const frameUrl = (frame: Media & { at_s: number; width?: number }) => withQuery("/api/frame", frame);
