@@ -10,6 +10,7 @@ from egodata_assets.core.lake import Step, open_lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.maintenance.integrity import garbage
 from egodata_assets.maintenance.integrity.check import IntegrityCheck
+from egodata_assets.release import plan_tables
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.harness import Platform
 from egodata_assets_tests.integrity.conftest import files_of, flip, flipped, one, small_program
@@ -24,8 +25,6 @@ def writes(folder):
 
 def lose_a_race(lake):
     """Gives the loser's folder."""
-
-from egodata_assets.release import plan_tables
     step, names = Step("raced", 1, {}), []
 
     def overtaken(folder):
