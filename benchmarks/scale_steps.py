@@ -87,7 +87,7 @@ def command(*words):
 def dagster():
     """Gives the lasting instance, and a function that runs a job on it."""
     from egodata_assets.definitions import defs
-    from egodata_assets.defs.graph import run_here
+    from egodata_assets.defs.ingest_jobs import run_here
     from egodata_assets.defs.instance import open_instance
 
     with open_instance() as instance:

@@ -8,12 +8,10 @@ from egodata_assets.capture.ingest.episode_ranges import parse_episodes
 from egodata_assets.cli.labels import report_import
 from egodata_assets.cli.launcher import launcher
 from egodata_assets.cli.output import Output
-from egodata_assets.cli.pilot import report_pilot
 from egodata_assets.cli.reports import name_affected, report_captures
 from egodata_assets.core import settings
 from egodata_assets.core.lake import open_lake
 from egodata_assets.operations.ingest import Ingestion, overrides_for, update_lake
-from egodata_assets.operations.pilot import Pilot
 from egodata_assets.operations.sheets import read_metadata
 
 
@@ -29,6 +27,9 @@ def ingest(arguments: Namespace, out: Output) -> int:
         uploads = ingestion.find(arguments.sources, overrides, metadata, arguments.metadata, episodes)
         with launcher(out) as launch:
             if arguments.sample and uploads:
+                from egodata_assets.cli.pilot import report_pilot  # a pilot needs all the code of releases
+                from egodata_assets.operations.pilot import Pilot
+
                 process = partial(launch.process, updates_catalog=False)
                 pilot = Pilot(ingestion, process, launch.update_catalog, launch.build).run(uploads, arguments.sample)
                 report_pilot(lake, pilot, out, launch.failed)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, redirect_stderr, suppress
 from functools import cache, partial
-from typing import Any, NoReturn, TextIO, cast
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO, cast
 
 import dagster as dg
 
@@ -17,19 +17,20 @@ from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import CannotStoreError, EgodataError, counted, explain
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.machine import writing_to
-from egodata_assets.definitions import defs
-from egodata_assets.defs import edits, graph, history, labels, services
+from egodata_assets.defs import ingest_jobs, services
 from egodata_assets.defs import instance as lasting
 from egodata_assets.defs.captures import JUDGING, CapturesFailedError
 from egodata_assets.defs.commands import command_at_work
 from egodata_assets.defs.partitions import CAPTURES, plan_batches, source_sizes
-from egodata_assets.labels.guidelines import Impact
-from egodata_assets.maintenance.erasure.scope import Scope
 from egodata_assets.operations.processing import Reporter, pending_among, stale_among
-from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.pipeline import derivatives
 from egodata_assets.release import withdrawals
 from egodata_assets.release.versions import ReleaseName
+
+if TYPE_CHECKING:
+    from egodata_assets.labels.guidelines import Impact
+    from egodata_assets.maintenance.erasure.scope import Scope
+    from egodata_assets.operations.releases import BuildOptions
 
 _EVENT_LOG_ERROR = "Exception while writing logger call to event log"
 
@@ -63,7 +64,7 @@ class Launcher:
         if not ids:
             return
         with _judging(ids), suppress(CapturesFailedError):
-            self._run(edits.apply_edits.name)
+            self._run("apply_edits")
         with open_lake() as lake:
             # Whatever failed is tried again, and reported, by itself.
             left = [*pending_among(lake, ids), *withdrawals.propagate_restrictions(lake)]
@@ -72,34 +73,38 @@ class Launcher:
 
     def update_catalog(self) -> None:
         """Fold what has changed into the catalog."""
-        self._run(graph.update_catalog.name)
+        self._run(ingest_jobs.update_catalog.name)
 
-    def backfill(self, impact: Impact) -> str | None:
+    def backfill(self, impact: "Impact") -> str | None:
         """Have the daemon migrate a guideline's captures, and wait for it. Return the backfill's id, if one started."""
+        from egodata_assets.defs import labels
+
         backfill = labels.launch_backfill(self._instance, impact.guideline, impact.captures)
         with progress.task(f"Backfilling {counted(len(impact.captures), 'capture')}", None):
             while backfill and labels.is_under_way(self._instance, backfill):
                 time.sleep(0.5)
         return backfill
 
-    def build(self, name: ReleaseName, options: BuildOptions) -> None:
+    def build(self, name: ReleaseName, options: "BuildOptions") -> None:
         """Export and prove a version. The options may name people, so Dagster gets only their handle in the lake."""
         with open_lake() as lake:
             options.start(lake, name)  # so that options which are refused leave nothing behind
             handle = options.save(lake)
-        self._run(graph.materialize_release.name, [str(name)], {"build": {"saved_options": handle}})
+        self._run("materialize_release", [str(name)], {"build": {"saved_options": handle}})
 
     def show_approval(self, name: ReleaseName) -> None:
         """Show in Dagster that a version is approved."""
-        self._run(graph.materialize_approval.name, [str(name)])
+        self._run("materialize_approval", [str(name)])
 
     def refuse_if_others_work(self) -> None:
         """Raise if another command or run is under way."""
         if lasting.others_at_work(self._instance, own_command=self._command):
             raise EgodataError("Other runs are under way, and could write what this removes. Try again when they end.")
 
-    def forget(self, scope: Scope) -> None:
+    def forget(self, scope: "Scope") -> None:
         """Remove all that an erasure covers from Dagster's history."""
+        from egodata_assets.defs import history
+
         history.forget(self._instance, scope)
 
     def _plan(self, ids: Sequence[str]) -> list[list[str]]:
@@ -137,6 +142,14 @@ def _judging(ids: Sequence[str]) -> AbstractContextManager[None]:
     return progress.task_in_parts(f"Judging {counted(len(ids), 'capture')}", len(ids), JUDGING)
 
 
+def _job_named(name: str) -> dg.JobDefinition:
+    if name in (ingest_jobs.process_capture.name, ingest_jobs.update_catalog.name):
+        return ingest_jobs.ingest_defs.resolve_job_def(name)
+    from egodata_assets.definitions import defs
+
+    return defs.resolve_job_def(name)
+
+
 def _run_job(
     job: str,
     instance: dg.DagsterInstance,
@@ -145,7 +158,7 @@ def _run_job(
     ops: Mapping[str, Any] | None = None,
 ) -> None:
     with writing_to(), redirect_stderr(cast("TextIO", _WithoutEventLogErrors(sys.stderr))):
-        graph.run_here(defs.resolve_job_def(job), instance, partitions, ops, {lasting.COMMAND_TAG: command})
+        ingest_jobs.run_here(_job_named(job), instance, partitions, ops, {lasting.COMMAND_TAG: command})
 
 
 _own_instance = cache(lasting.open_instance)
@@ -154,7 +167,7 @@ _own_instance = cache(lasting.open_instance)
 def _process_batch(command: str, instance: dg.DagsterInstance | None, batch: Sequence[str]) -> dict[str, str]:
     """Return why each capture failed, of those that did. A worker has no `instance`, and opens its own."""
     try:
-        _run_job(graph.process_capture.name, instance or _own_instance(), command, batch)
+        _run_job(ingest_jobs.process_capture.name, instance or _own_instance(), command, batch)
     except CapturesFailedError as failure:
         if os.environ.get("EGODATA_DEBUG"):
             raise next(iter(failure.errors.values())) from None

@@ -26,8 +26,9 @@ from egodata_assets.defs.due import (
     request,
     tags_in_use,
 )
-from egodata_assets.defs.graph import materialize_approval, process_capture, refresh_reports, update_catalog
+from egodata_assets.defs.graph import materialize_approval, refresh_reports
 from egodata_assets.defs.inbox import InboxConfig, Waiting, inbox_events, receive_labels, receive_upload
+from egodata_assets.defs.ingest_jobs import process_capture, update_catalog
 from egodata_assets.defs.instance import close_abandoned_runs
 from egodata_assets.defs.partitions import CAPTURES, RELEASES, shared_sizes, source_sizes
 from egodata_assets.defs.releases import latest_event, shown_tag

@@ -11,8 +11,7 @@ from egodata_assets.core import settings
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.records.base import now
 from egodata_assets.defs.masking import Mask
-from egodata_assets.defs.reporting import page_link, table
-from egodata_assets.defs.reports import NIGHTLY
+from egodata_assets.defs.reporting import NIGHTLY, page_link, table
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall

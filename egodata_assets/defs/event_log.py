@@ -1,6 +1,8 @@
 """Dagster's own SQLite event log, for commands. It writes the same rows, and a capture's all in one transaction."""
 
+import os
 import shutil
+import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -14,7 +16,8 @@ from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable, As
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME, SqliteEventLogStorage
 from dagster._core.storage.sql import create_engine
 from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
-from sqlalchemy import bindparam
+from sqlalchemy import Engine, bindparam
+from sqlalchemy.event import listen, remove
 from sqlalchemy.pool import NullPool, StaticPool
 
 # Dagster builds a new statement for each row, which takes far longer than running it.
@@ -26,6 +29,27 @@ _CHECK_KEY = ("asset_key", "check_name", "run_id", "partition")
 _SET_CHECK = AssetCheckExecutionsTable.update().where(
     *(AssetCheckExecutionsTable.c[name].is_(bindparam(f"of_{name}")) for name in _CHECK_KEY)
 )
+
+
+@contextmanager
+def flushed_at_the_end(folder: Path) -> Iterator[None]:
+    """Flush a folder's new databases once, after this block. Making their tables would wait for the disk 400 times.
+
+    The block must close its connections, since closing any handle on a file drops SQLite's locks on it.
+    """
+
+    def flush_nothing(connection: Any, _: object) -> None:
+        if isinstance(connection, sqlite3.Connection):
+            connection.execute("PRAGMA synchronous = OFF")
+
+    listen(Engine, "connect", flush_nothing)
+    try:
+        yield
+    finally:
+        remove(Engine, "connect", flush_nothing)
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            os.fsync(file)
 
 
 def stored_together(instance: dagster.DagsterInstance) -> AbstractContextManager[None]:
@@ -53,6 +77,7 @@ class EventLog(SqliteEventLogStorage):
         self._transaction: ExitStack | None = None
         self._connections: dict[str, Any] = {}  # of the transaction, by shard
         self._materialized: dict[tuple[dagster.AssetKey, str | None], dagster.EventLogRecord] = {}  # in it
+        self._running: str | None = None  # the run whose file stays open, since closing it waits for the disk
         super().__init__(base_dir, inst_data)
 
     @classmethod
@@ -62,7 +87,7 @@ class EventLog(SqliteEventLogStorage):
 
     @cached_property
     def _engines(self) -> dict[str, Any]:
-        """Return the engines of the index and of the latest run."""
+        """Return the engines of the index and of the runs that are open."""
         return {}
 
     @cached_property
@@ -93,10 +118,17 @@ class EventLog(SqliteEventLogStorage):
                 with ExitStack() as self._transaction:
                     yield
             finally:
-                self._transaction, self._connections, self._materialized = None, {}, {}
+                used, self._transaction, self._connections, self._materialized = self._connections, None, {}, {}
+                for shard in self._engines.keys() - {INDEX_SHARD_NAME, self._running}:
+                    self._engines.pop(shard).dispose()
+            if self._running in used:  # the UI follows a run by watching its file, and a commit changes only its WAL
+                with suppress(FileNotFoundError):
+                    os.utime(self.path_for_shard(self._running))
 
     def store_event(self, event: dagster.EventLogEntry) -> None:
         """Store an event. The two kinds that every capture has many of are serialized once, and not three times."""
+        if (about := event.dagster_event) and about.is_job_event:
+            self._running = event.run_id if about.event_type is dagster.DagsterEventType.RUN_START else None
         if not (event.asset_materialization or event.asset_check_evaluation):
             super().store_event(event)
             return
@@ -144,14 +176,12 @@ class EventLog(SqliteEventLogStorage):
 
     def _engine(self, shard: str) -> Any:
         if shard not in self._engines:
-            for other in self._engines.keys() - {INDEX_SHARD_NAME, *self._connections}:
-                self._engines.pop(other).dispose()
-            # The UI follows a run by watching its file, which changes only when the last connection closes.
             self._engines[shard] = create_engine(
                 self.conn_string_for_shard(shard),
-                poolclass=StaticPool if shard == INDEX_SHARD_NAME else NullPool,
+                poolclass=StaticPool,
                 connect_args={"timeout": SQLITE_BUSY_TIMEOUT_SECONDS, "check_same_thread": False},
             )
+            listen(self._engines[shard], "connect", _flush_at_checkpoints)
         if shard not in self._initialized_dbs:
             self._prepare(Path(self.path_for_shard(shard)), self._engines[shard])
             self._initialized_dbs.add(shard)
@@ -169,8 +199,9 @@ class EventLog(SqliteEventLogStorage):
             if empty.exists():
                 shutil.copyfile(empty, draft)
             else:
-                self._initdb(create_engine(f"sqlite:///{draft}", poolclass=NullPool))
-                shutil.copyfile(draft, spare := draft.with_name("spare"))
+                with flushed_at_the_end(Path(folder)):
+                    self._initdb(create_engine(f"sqlite:///{draft}", poolclass=NullPool))
+                    shutil.copyfile(draft, spare := draft.with_name("spare"))
                 spare.replace(empty)
             path.hardlink_to(draft)
 
@@ -179,6 +210,11 @@ class EventLog(SqliteEventLogStorage):
         while self._engines:
             self._engines.popitem()[1].dispose()
         super().dispose()
+
+
+def _flush_at_checkpoints(connection: sqlite3.Connection, _: object) -> None:
+    """A kill loses nothing by this. A power cut can lose the last events, and leaves the file sound."""
+    connection.execute("PRAGMA synchronous = NORMAL")
 
 
 def _set_or_add(connection: Any, update: Any, insert: Any, key: dict[str, Any], values: dict[str, Any]) -> None:

@@ -13,7 +13,7 @@ from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobO
 from egodata_assets.core import settings
 from egodata_assets.core.workdirs import locked
 from egodata_assets.defs.commands import commands_at_work
-from egodata_assets.defs.event_log import stored_together
+from egodata_assets.defs.event_log import flushed_at_the_end, stored_together
 from egodata_assets.defs.partitions import CAPTURES, RELEASES
 
 CODE_LOCATION = "egodata_assets.definitions"
@@ -78,11 +78,12 @@ def open_instance() -> dg.DagsterInstance:
         overrides: dict[str, object] = {"compute_logs": _NO_CAPTURE, "instance_class": _INSTANCE}
         if not re.search(r"(?m)^\w*storage *:", (home / "dagster.yaml").read_text()):
             overrides["event_log_storage"] = _EVENT_LOG | {"config": {"base_dir": str(home / "history/runs")}}
-        instance = dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides=overrides))
+        reference = InstanceRef.from_dir(str(home), overrides=overrides)
         if not ready.exists():
-            _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
+            with flushed_at_the_end(home), dg.DagsterInstance.from_ref(reference) as new:
+                _ = new.run_storage, new.event_log_storage, new.schedule_storage
             ready.touch()
-    return instance
+        return dg.DagsterInstance.from_ref(reference)
 
 
 def add_partitions(instance: dg.DagsterInstance, captures: Iterable[str], releases: Iterable[str]) -> None:

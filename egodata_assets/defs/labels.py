@@ -13,7 +13,7 @@ from pydantic import Field
 from egodata_assets.core.errors import counted
 from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.defs.captures import process_in_run
-from egodata_assets.defs.graph import process_capture
+from egodata_assets.defs.ingest_jobs import process_capture
 from egodata_assets.defs.launchpad import blank, launchpad_job, locate
 from egodata_assets.defs.partitions import CAPTURES, captures_in
 from egodata_assets.defs.reporting import table

@@ -9,6 +9,7 @@ import json
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, Self
 
 import dagster as dg
@@ -22,6 +23,7 @@ from egodata_assets.defs.masking import Mask
 type Metadata = dict[str, Any]
 type Context = dg.OpExecutionContext | dg.AssetExecutionContext
 
+NIGHTLY = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=36), warn_window=timedelta(hours=26))
 _DATA_VERSION_TAG = "dagster/data_version"
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import timedelta
 from typing import Any
 
 import dagster as dg
@@ -11,7 +10,7 @@ from egodata_assets.core.errors import counted
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.manifest import is_identifying
 from egodata_assets.defs.masking import Mask
-from egodata_assets.defs.reporting import page_link, picture, table
+from egodata_assets.defs.reporting import NIGHTLY, page_link, picture, table
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.reports import cache, charts
@@ -21,7 +20,6 @@ from egodata_assets.reports.funnel_stages import ACCEPTED
 from egodata_assets.reports.pages import PAGE, format_duration
 from egodata_assets.reports.report import Report, make_report
 
-NIGHTLY = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=36), warn_window=timedelta(hours=26))
 _ROWS_SHOWN = 100
 
 type Metadata = dict[str, Any]

@@ -10,7 +10,7 @@ import pytest
 
 from egodata_assets.cli import parallel
 from egodata_assets.core.subprocesses import ProcessDiedError, Subprocess
-from egodata_assets.defs import graph, partitions
+from egodata_assets.defs import ingest_jobs, partitions
 from egodata_assets.defs.instance import open_instance
 from egodata_assets_tests import factories as make
 
@@ -80,8 +80,8 @@ def test_a_long_batch_is_shared_out_among_processes(egodata, tmp_path, monkeypat
     monkeypatch.setenv("EGODATA_CORES", "2")
     monkeypatch.setattr(parallel, "WORTH_A_WORKER_S", 0.001)
     monkeypatch.setattr(partitions, "MAX_CAPTURES_PER_RUN", 1)
-    judged_here, run_here = [], graph.run_here
-    monkeypatch.setattr(graph, "run_here", lambda *given: judged_here.extend(given[2]) or run_here(*given))
+    judged_here, run_here = [], ingest_jobs.run_here
+    monkeypatch.setattr(ingest_jobs, "run_here", lambda *given: judged_here.extend(given[2]) or run_here(*given))
     for number in range(4):
         make.video(tmp_path / f"in/{number}.mp4", 10, first=100 * number)
     make.truncate(tmp_path / "in/2.mp4")

@@ -34,7 +34,7 @@ def test_an_ingest_reads_in_one_copy_of_itself_and_loads_nothing_that_it_does_no
     copies, modules = json.loads(done.stderr.splitlines()[-1])
     assert json.loads(done.stdout)[0]["disposition"] == "accept"
     assert copies == [True]  # one that hung or died would have been replaced by a new process
-    assert not {"pandas", "google.protobuf.descriptor_pool"} & {*modules}
+    assert not {"pandas", "google.protobuf.descriptor_pool", "egodata_assets.defs.releases"} & {*modules}
 
 
 def test_reading_commands_load_no_decoder_until_the_code_changes(egodata, decode_here, tmp_path):

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from queue import SimpleQueue
 
 import dagster as dg
 import pytest
@@ -39,6 +40,7 @@ def rows_in(folder):
     return rows
 
 
+@pytest.mark.filterwarnings("ignore:datetime.datetime.utcfromtimestamp")  # in Dagster
 def test_it_stores_the_rows_that_dagster_stores(events, tmp_path):
     ours, theirs = EventLog(str(tmp_path / "ours")), SqliteEventLogStorage(str(tmp_path / "theirs"))
 
@@ -63,3 +65,16 @@ def test_an_interrupted_transaction_stores_nothing(events, tmp_path):
 
     assert not any(rows_in(tmp_path).values())
     assert log.stored_in_transaction(dg.AssetKey("parts"), "a") is None
+
+
+def test_dagsters_own_watcher_follows_a_run_that_is_under_way(events, tmp_path):
+    ours, theirs, seen = EventLog(str(tmp_path)), SqliteEventLogStorage(str(tmp_path)), SimpleQueue()
+    start, *_ = (event for event in events if event.dagster_event_type is dg.DagsterEventType.RUN_START)
+    made, *_ = (event for event in events if event.asset_materialization)
+    ours.store_event(start)
+    theirs.watch(start.run_id, theirs.get_records_for_run(start.run_id).cursor, lambda event, _: seen.put(event))
+
+    ours.store_event(made)
+
+    assert seen.get(timeout=30).asset_materialization.partition == "a"
+    theirs.dispose()

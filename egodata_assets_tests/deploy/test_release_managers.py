@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from benchmarks.chaos.topology import USERS, Topology
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.definitions import defs
-from egodata_assets.defs.graph import run_here
+from egodata_assets.defs.ingest_jobs import run_here
 from egodata_assets.defs.launchpad import locate
 from egodata_assets.operations import releases
 from egodata_assets.operations.training_runs import import_run
