@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -19,11 +19,13 @@ from egodata_assets.core import progress
 from egodata_assets.core.arrays import Integers
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.geometry.framing import Framing
+from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.media.fit import FrameResizer, black_planes
 from egodata_assets.core.media.h264 import encoder
 from egodata_assets.core.media.histograms import histogram
 from egodata_assets.core.media.scaled_frames import ScaledFrames
+from egodata_assets.core.media.splice import Splice, codec_header, write_splice
 from egodata_assets.core.media.warp import FrameWarper
 from egodata_assets.core.programs.export import MAX_GOP
 from egodata_assets.core.records.timeline import Clip, Encoding, View
@@ -38,6 +40,14 @@ _ROW_GROUP_FRAMES = 256  # an episode reads only the groups that it touches
 _GREY = 128
 
 
+@dataclass(frozen=True)
+class PaintedClip:
+    """A stored clip, and the rectangles that were painted over in it."""
+
+    clip: Derived[Clip]
+    hidden: Integers
+
+
 def build_clip(
     lake: Lake,
     capture: str,
@@ -47,12 +57,14 @@ def build_clip(
     encoding: Encoding,
     scaled: ScaledFrames | None,
     hidden: Integers,
+    earlier: PaintedClip | None = None,
     packets: SourcePackets | None = None,
 ) -> Derived[Clip]:
     """Return a camera's stored clip, making it if there is none: from `packets` if it can, or else by encoding.
 
     Each row of `hidden` is a step and a rectangle to paint over, on even pixels. Rows are sorted by step. Without
-    `scaled` frames, the source is decoded again.
+    `scaled` frames, the source is decoded again. `earlier` is the same clip with other rectangles, and its packets are
+    kept wherever those agree.
     """
     rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{camera.name}"]).column(0).to_numpy()
     width, height = framing.width, framing.height
@@ -70,28 +82,40 @@ def build_clip(
     inputs["hidden"] = hashlib.sha256(hidden.tobytes()).hexdigest()
     step = Step("clip", VERSION, inputs, {"stream": camera.stream.label, "clip": clip, "warp": warp})
 
-    def encode(into: Path) -> Clip:
+    def encode(steps: Integers, into: Path) -> Numbers:
+        """Write these steps' frames and histograms, and return the share of each that is hidden."""
         with (
             lake.new_folder() as scratch,
             encoder(into / VIDEO, width, height, clip.rate_hz, clip.encoding) as write,
             table_writer(into / HISTOGRAMS, _SCHEMA, _ROW_GROUP_FRAMES) as append,
-            progress.task("Encoding", len(rows)) as advance,
+            progress.task("Encoding", len(steps)) as advance,
         ):
-            to_rgb = VideoReformatter()
-            edges, shares = np.searchsorted(hidden[:, 0], np.arange(len(rows) + 1)), np.zeros(len(rows))
-            for number, unredacted in enumerate(_frames_at_rows(lake, camera, rows, framing, scaled, scratch)):
+            to_rgb, shares = VideoReformatter(), []
+            edges = np.searchsorted(hidden[:, 0], np.arange(len(rows) + 1))
+            # A capture whose frames go back in time is held, so its clip is only for review and stays in file order.
+            frames = _frames_at_rows(lake, camera, np.maximum.accumulate(rows)[steps], framing, scaled, scratch)
+            for number, unredacted in zip(steps.tolist(), frames, strict=True):
                 frame, pixels = _painted(unredacted, hidden[edges[number] : edges[number + 1], 1:])
-                shares[number] = pixels / (framing.content_box[2] * framing.content_box[3])
-                append((histogram(frame, to_rgb), shares[number]))
+                shares.append(pixels / (framing.content_box[2] * framing.content_box[3]))
+                append((histogram(frame, to_rgb), shares[-1]))
                 write(frame)
                 advance(1)
-        return clip.model_copy(
-            update={"redacted_frames": int((shares > 0).sum()), "hidden_share": round(float(shares.mean()), 5)}
-        )
+        return np.array(shares)
+
+    def patch(into: Path) -> Numbers | None:
+        if not earlier or earlier.clip.result.copied or camera.file.reading.fault:
+            return None
+        with lake.new_folder() as folder:
+            steps = _changed_steps(earlier.hidden, hidden, clip)
+            encode(steps, folder)
+            return _replace_steps(lake, earlier.clip, steps, folder, into)
 
     def make(into: Path) -> Clip:
         if not packets or len(hidden) or not (copied := packets.copy(clip, rows, into / VIDEO)):
-            return encode(into)
+            if (shares := patch(into)) is None:
+                shares = encode(np.arange(len(rows)), into)
+            totals = {"redacted_frames": int((shares > 0).sum()), "hidden_share": round(float(shares.mean()), 5)}
+            return clip.model_copy(update=totals)
         table = pa.table([copied[1], np.zeros(len(rows), np.float32)], schema=_SCHEMA)
         pq.write_table(table, into / HISTOGRAMS, _ROW_GROUP_FRAMES, compression="zstd")
         return copied[0]
@@ -106,6 +130,32 @@ def build_clip(
     return lake.derive(capture, stricter, Clip, make) if is_ruled_out else stored
 
 
+def _changed_steps(before: Integers, after: Integers, clip: Clip) -> Integers:
+    """Return the steps, from keyframe to keyframe, in which two sets of rectangles differ."""
+    changed = {row[0] // clip.gop for row in set(map(tuple, before.tolist())) ^ set(map(tuple, after.tolist()))}
+    return np.flatnonzero(np.isin(np.arange(clip.frames) // clip.gop, list(changed)))
+
+
+def _replace_steps(lake: Lake, earlier: Derived[Clip], steps: Integers, patch: Path, into: Path) -> Numbers | None:
+    """Write a clip with the frames in the folder `patch` at these steps, and return each frame's hidden share.
+
+    Return None if the two cannot share a file, as when another version of x264 encoded the clip.
+    """
+    video = lake.payload(earlier, VIDEO)
+    if not len(steps) or (header := codec_header(video)) != codec_header(patch / VIDEO):
+        return None
+    count = earlier.result.frames
+    order = np.arange(count)  # of the earlier clip's frames followed by the patch's
+    order[steps] = count + np.arange(len(steps))
+    runs = np.split(order, np.flatnonzero(np.diff(order >= count)) + 1)
+    pieces = [(patch / VIDEO if run[0] >= count else video, range(run[0] % count, run[-1] % count + 1)) for run in runs]
+    write_splice(into / VIDEO, earlier.result.rate_hz, Splice(header, pieces))
+    tables = [pq.ParquetFile(path).read() for path in (lake.payload(earlier, HISTOGRAMS), patch / HISTOGRAMS)]
+    table = pa.concat_tables(tables).take(order)
+    pq.write_table(table, into / HISTOGRAMS, _ROW_GROUP_FRAMES, compression="zstd")
+    return np.array(table["hidden_share"].to_pylist())
+
+
 def _frames_at_rows(
     lake: Lake, camera: Signal, rows: Integers, framing: Framing, scaled: ScaledFrames | None, scratch: Path
 ) -> Iterator[VideoFrame]:
@@ -113,7 +163,6 @@ def _frames_at_rows(
     # It is black until the camera's first frame.
     shown, frame = -1, VideoFrame.from_ndarray(black_planes(framing.width, framing.height), format="yuv420p")
     for row in rows.tolist():
-        # A capture whose frames go back in time is held, so its clip is only for review and stays in file order.
         if row > shown:
             shown, frame = row, frame_at(row) or frame
         yield frame

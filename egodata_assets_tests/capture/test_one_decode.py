@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from benchmarks.redaction import frames_of
 from egodata_assets.analyzers.quality import Quality
 from egodata_assets.capture import clips
 from egodata_assets.core.errors import EgodataError
@@ -139,3 +140,24 @@ def test_an_analyzer_that_fails_in_its_thread_is_named_with_its_frame(platform, 
 
     with pytest.raises(EgodataError, match=r"`quality` failed at frame 3 \(ZeroDivisionError"):
         platform.ingest(make.video(tmp_path / "a.mp4", 30))
+
+
+@pytest.mark.parametrize("steps", [[0], [3, 4], [1, 8], range(9)], ids=str)
+def test_a_patched_clip_has_new_pictures_only_around_its_new_rectangles(platform, tmp_path, decode_here, steps):
+    run = run_of(platform, platform.receive(make.video(tmp_path / "a.mp4", 9, size=(160, 80), draw=noise)))
+    ((key, before),) = run.clips.items()
+    camera, hidden = run.take.exported_cameras[key], np.array([[step, 200, 200, 264, 264] for step in steps])
+    arguments = (camera, run.view, run.camera_rig.framing(camera), before.result.encoding, None, hidden)
+
+    after = clips.build_clip(run.lake, run.id, *arguments, clips.PaintedClip(before, hidden[:0]))
+
+    old, new = (list(frames_of(run.lake.payload(clip, clips.VIDEO))) for clip in (before, after))
+    assert [n for n, picture in enumerate(new) if picture[204:260, 204:260].std() < 5] == list(steps)
+    is_same = [np.array_equal(*pair) for pair in zip(old, new, strict=True)]
+    assert all(same for n, same in enumerate(is_same) if n // 2 not in {step // 2 for step in steps})
+    assert max(np.abs(a[:190].astype(int) - b[:190]).mean() for a, b in zip(old, new, strict=True)) < 4
+    histograms = pl.read_parquet(run.lake.payload(after, clips.HISTOGRAMS))
+    run.lake.store.delete(after.location)
+    whole = clips.build_clip(run.lake, run.id, *arguments)
+    assert after.result == whole.result
+    assert histograms.equals(pl.read_parquet(run.lake.payload(whole, clips.HISTOGRAMS)))

@@ -85,16 +85,16 @@ def redact(
     capture: str,
     masks: Masks,
     findings: Mapping[str, DetectorResult],
-    encode: Callable[[Integers], Derived[Clip]],
+    encode: Callable[[Integers, clips.PaintedClip | None], Derived[Clip]],
 ) -> RedactedCamera:
-    """Encode a clip with the findings hidden, run the detectors on it, and encode it again if they find more."""
+    """Encode a clip with the findings hidden, run the detectors on it, and paint over whatever more they find."""
     detected = {kind: record for kind, record in findings.items() if not isinstance(record, NoModelError)}
     parts = [
         masks.of_people(),
         *(masks.of_findings(kind, *boxes_of(lake, record)) for kind, record in detected.items()),
     ]
     hidden = snap_to_chroma_grid(masks.framing, parts)
-    clip = encode(hidden)
+    clip = encode(hidden, None)
     steps = {
         kind: _steps_to_recheck(lake, record, masks, float(clip.result.rate_hz)) for kind, record in detected.items()
     }
@@ -107,8 +107,8 @@ def redact(
             max(miss.step - reach[miss.kind], 0), min(miss.step + reach[miss.kind] + 1, len(masks.frames))
         )
         parts.append(masks.placed(around, np.tile(miss.area, (len(around), 1)), _MISS_PADDING, miss.kind != "faces"))
-    hidden = snap_to_chroma_grid(masks.framing, parts)
-    clip = encode(hidden)
+    earlier, hidden = clips.PaintedClip(clip, hidden), snap_to_chroma_grid(masks.framing, parts)
+    clip = encode(hidden, earlier)
     steps_with_misses = {kind: sorted({miss.step for miss in misses if miss.kind == kind}) for kind in detected}
     second_rechecks = {
         kind: _recheck(lake, capture, clip, detected[kind], miss_steps, masks)
