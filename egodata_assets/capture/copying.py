@@ -1,6 +1,8 @@
 """Makes a clip from a source's own packets, where its frames are already what the export must show."""
 
 from dataclasses import dataclass
+from fractions import Fraction
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +15,16 @@ from egodata_assets.capture.analysis.results import TakeAnalysis
 from egodata_assets.capture.streams.files import reader_input
 from egodata_assets.capture.streams.take import Signal
 from egodata_assets.core.arrays import Integers
+from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.media.bitstreams import BitstreamError
 from egodata_assets.core.media.containers import open_video
+from egodata_assets.core.media.h264 import MOST_REORDERED, packets_from
 from egodata_assets.core.media.splice import Splice, find_run, with_ends, write_splice
 from egodata_assets.core.records.timeline import Clip, Copied
 
 _MACROBLOCK_PAIR = 32  # pixels
+_MOST_OFF_GRID = 0.4  # of a period, so that rounding a time gives one answer
 
 
 @dataclass(frozen=True)
@@ -47,10 +52,9 @@ class SourcePackets:
         with reader_input(self.lake, file.reader, file.originals) as folder, self.lake.new_folder() as scratch:
             if not (located := file.reader.video_times(folder, self.signal.stream.label, **file.settings)):
                 return None
-            path, numbers = located[0], np.rint(located[1][rows] * float(clip.rate_hz)).astype(int)
-            if numbers[0] < 0 or (np.diff(numbers) != 1).any():
-                return None
-            if not (planned := self._plan(path, clip, range(int(numbers[0]), int(numbers[-1]) + 1), scratch)):
+            path, times_s = located
+            frames = _frames_on_grid(path, clip.rate_hz, times_s[rows])
+            if not frames or not (planned := self._plan(path, clip, frames, scratch)):
                 return None
             if (counts := self._histograms().slice(rows[0], len(rows))).null_count:
                 return None
@@ -80,6 +84,18 @@ class SourcePackets:
         clip = clip.model_copy(update={"copied": Copied(codec=run.header.codec, gop=run.gop, frames=len(run.frames))})
         splice = with_ends(path, clip, frames, run.frames, run.header, scratch)
         return (clip, splice) if splice else None
+
+
+def _frames_on_grid(path: Path, rate_hz: Fraction, times_s: Numbers) -> range | None:
+    """Return the numbers of the frames at these times, if they are a period apart and the file has none between."""
+    periods = times_s * float(rate_hz)
+    frames = range(first := round(periods[0]), first + len(periods))
+    if first < 0 or np.abs(periods - frames).max() > _MOST_OFF_GRID:
+        return None
+    with open_video(path) as container:
+        numbers = (number for number, _ in packets_from(container, rate_hz, first))
+        nearby = takewhile(lambda number: number < frames.stop + MOST_REORDERED, numbers)
+        return frames if sorted(number for number in nearby if number in frames) == list(frames) else None
 
 
 def _shows_all_that_it_holds(path: Path, clip: Clip) -> bool:

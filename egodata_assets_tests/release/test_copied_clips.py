@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from fractions import Fraction
 
 import av
 import imageio_ffmpeg
@@ -189,6 +190,26 @@ def test_a_clip_is_encoded_where_the_packets_cannot_serve(platform, lake, tmp_pa
     (state,) = platform.ingest_all(dataset(tmp_path / "set", lengths=(32,), **B_FRAMES | video))
 
     assert clip_of(lake, state).copied is None
+
+
+@pytest.mark.parametrize(
+    ("video", "stamps", "is_copied"),
+    [
+        ({"container_options": {"use_editlist": "0"}}, range(12), True),
+        ({"pts": [5020 + 100 * n for n in range(12)], "time_base": Fraction(1, 1000)}, range(12), True),
+        ({"frames": 17}, range(12), True),
+        ({"frames": 24, "fps": 20}, range(0, 24, 2), False),
+        ({"pts": [0, 30, *range(100, 1200, 100)], "time_base": Fraction(1, 1000)}, [0, *range(2, 13)], False),
+    ],
+    ids=["no edit list", "late start", "frames after the end", "twice the rate", "a frame between two rows"],
+)
+def test_a_clip_has_the_frames_that_its_rows_name(platform, lake, tmp_path, video, stamps, is_copied):
+    (state,) = platform.ingest_all(dataset(tmp_path / "set", **B_FRAMES | video))
+
+    stored = pictures_in(lake.fetch(stored_video(lake, state, *state.layout.cameras).key))
+
+    assert [make.read_stamp(picture) for picture in stored] == list(stamps)
+    assert bool(clip_of(lake, state).copied) == is_copied
 
 
 def test_naming_a_shorter_gop_later_encodes_a_copied_clip(platform, lake, tmp_path):

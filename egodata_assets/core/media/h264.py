@@ -17,7 +17,7 @@ from egodata_assets.core.media.fit import BT601, LIMITED_RANGE
 from egodata_assets.core.records.timeline import Codec, Encoding
 
 _BT709 = 1
-_MOST_REORDERED = 16  # frames, in H.264
+MOST_REORDERED = 16  # frames, in H.264
 
 
 def create_mp4(path: Path, rate_hz: Fraction, *, has_delay: bool = False) -> OutputContainer:
@@ -77,7 +77,7 @@ def packets_from(container: InputContainer, rate_hz: Fraction, frame: int) -> It
     ticks_per_frame = 1 / (rate_hz * stream.time_base)
     ticks = float(ticks_per_frame)  # Fraction arithmetic is slower than demuxing
     # Seeking goes by the time of decoding, so with B-frames it may find a keyframe that is shown after the frame.
-    for target in (frame, max(frame - _MOST_REORDERED, 0)):
+    for target in (frame, max(frame - MOST_REORDERED, 0)):
         container.seek(int(target * ticks_per_frame), stream=stream)
         packets = ((round(packet.pts / ticks), packet) for packet in container.demux(stream) if packet.pts is not None)
         first = list(islice(packets, 1))
