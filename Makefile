@@ -7,6 +7,7 @@ MODELS := .tools/models/ready
 SEAWEEDFS := .tools/seaweedfs/bin/weed
 SERVERS := .tools/servers/bin/caddy
 PEERS := .tools/peers/ready
+FFMPEG := .tools/ffmpeg/bin/ffmpeg
 METAWORLD := .tools/metaworld/ready
 MEDIAPIPE := .tools/mediapipe/ready
 CHECKERS := .tools/checkers/ready
@@ -59,8 +60,8 @@ redaction: $(MODELS)
 compiled: $(INSTALLED)
 	$(BIN)/python -m compileall -q egodata egodata_assets
 
-bench: compiled $(PEERS)
-	$(BIN)/python -m benchmarks.speed $(ARGS)
+bench: compiled $(PEERS) $(FFMPEG)
+	PATH="$(CURDIR)/$(dir $(FFMPEG)):$$PATH" $(BIN)/python -m benchmarks.speed $(ARGS)
 
 checkers: compiled $(CHECKERS)
 	$(BIN)/python -m benchmarks.checkers $(ARGS)
@@ -134,9 +135,12 @@ $(SERVERS):
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/servers" --channel conda-forge \
 		postgresql=17 redis-server=8 caddy docker-compose
 
+$(FFMPEG):
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/ffmpeg" --channel conda-forge ffmpeg
+
 $(PEERS): | $(UV)
 	$(UV) venv --quiet --allow-existing --python 3.12 .tools/peers
-	$(UV) pip install --quiet --compile-bytecode --python .tools/peers hflow==0.2.21 'forge-robotics[mcap,lerobot,video]==0.2.0'
+	$(UV) pip install --quiet --compile-bytecode --python .tools/peers hflow==0.2.21 av
 	touch $@
 
 # The last wheel that has the models. It needs NumPy 1, and its hand pipeline needs neither JAX nor a sound library.

@@ -1,98 +1,65 @@
-"""Runs the rounds, and prints each ratio's median with its least and its most."""
+"""Measures each part, and prints its table as soon as it ends. It exits with 1 if a part failed."""
 
 import argparse
-import shutil
-import statistics
+import os
 import sys
 import tempfile
+import time
+import traceback
 from pathlib import Path
 
-from benchmarks.speed import inputs, rows
-
-INPUTS = Path(__file__).parents[2] / ".tools/bench"
-SHORT_TAKES, SHORT_S, LONG_S, LONG_EPISODES = 20, 2, 120, 4
-PAIRS = [  # the work, ours, and the other
-    ("Clips and export", "ours, default", "LeRobot, default"),
-    ("The same, at LeRobot's fastest settings", "ours, fastest", "LeRobot, fastest"),
-    ("Clips and export", "ours, default", "ffmpeg"),
-    ("Raw files to a release", "ours, raw to release", "LeRobot, default, with start-up"),
-    *((f"A version with new {each}", f"ours, new {each}", "ours, default") for each in rows.CHANGES),
-    ("Ingest and video checks", "ours, ingest", "hflow"),
-    ("Conversion", "ours, convert", "forge"),
-]
-
-
-def kept(name, write):
-    """Its manifest is written last."""
-    if not (INPUTS / name / "capture.yaml").exists():
-        shutil.rmtree(INPUTS / name, ignore_errors=True)
-        write(INPUTS / name)
-    return INPUTS / name
-
-
-def long_take():
-    return kept("long", lambda folder: inputs.write_take(folder, 0, LONG_S, LONG_EPISODES))
-
-
-def short_takes():
-    return [
-        kept(f"short-{n:02d}", lambda folder, n=n: inputs.write_take(folder, n + 1, SHORT_S))
-        for n in range(SHORT_TAKES)
-    ]
-
+from benchmarks.speed import everyday, robots, takes
+from benchmarks.speed.homes import CHECKOUT
+from benchmarks.speed.results import table
+from benchmarks.speed.stock import FULL, SMALL, Stock
 
 PARTS = {
-    "long": lambda scratch: rows.exports(scratch, [long_take()], LONG_EPISODES),
-    "short": lambda scratch: rows.exports(scratch, short_takes(), SHORT_TAKES),
-    "mcap": lambda scratch: (rows.mcap(scratch, long_take()), {}),
-    "overhead": lambda scratch: (rows.overhead(scratch), {}),
-    "hour": lambda scratch: (rows.hour(scratch, kept("hour", inputs.write_hour)), {}),
+    "batch": everyday.batch,
+    "g1": robots.g1,
+    "long": takes.long,
+    "short": takes.short,
+    "teleop": robots.teleop,
+    "mcap": robots.mcap,
 }
+OPTIONAL_PARTS = {"hour": takes.hour}
 
 
-def spread(values):
-    def figure(value):
-        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-    least, middle, most = map(figure, (min(values), statistics.median(values), max(values)))
-    return middle + f" ({least} to {most})" * (least != most)
-
-
-def table(headings, lines):
-    if lines:
-        print("\n" + "\n".join(f"| {' | '.join(line)} |" for line in (headings, ["---"] * len(headings), *lines)))
-
-
-def report(part, rounds):
-    print(f"\n## {part}")
-    costs, qualities = zip(*rounds, strict=True)
-    measures = ("cpu_s", "wall_s", "peak_mb")
-    ratios = [
-        [work, other, *(spread([getattr(c[other], m) / getattr(c[ours], m) for c in costs]) for m in measures)]
-        for work, ours, other in PAIRS
-        if ours in costs[0]
-    ]
-    table(["Their cost over ours", "Beside", "CPU", "Wall time", "Peak memory"], ratios)
-    for headings, found in ((["CPU-s", "Wall s", "Peak MB"], costs), (["PSNR dB", "MB", "Samples a CPU-s"], qualities)):
-        lines = [[name, *map(spread, zip(*(vars(f[name]).values() for f in found), strict=True))] for name in found[0]]
-        table(["", *headings], lines)
-    if part == "overhead":
-        print(f"\nFor each capture: {spread([each['batch'].cpu_s / rows.TINY_CAPTURES for each in costs])} CPU-s")
-    sys.stdout.flush()
+def measure(name, part, stock, rounds):
+    """Print a part's rows, with those that it gave before a failure. Return whether it ran to its end."""
+    rows, failure, started = [], None, time.monotonic()
+    try:
+        for _ in range(rounds):
+            with tempfile.TemporaryDirectory() as scratch:
+                for row in part(stock, Path(scratch)):
+                    rows.append(row)
+    except Exception:
+        failure = traceback.format_exc()
+    print(f"\n## {name} ({time.monotonic() - started:.0f} s)\n\n{table(rows)}", flush=True)
+    if failure:
+        print(f"\nThis part FAILED:\n{failure}", flush=True)
+    return not failure
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=3, help="of each part but the hour")
+    parser, parts = argparse.ArgumentParser(description=__doc__), PARTS | OPTIONAL_PARTS
+    parser.add_argument("parts", nargs="*", choices=parts, help="default: all but the hour")
+    parser.add_argument("--rounds", type=int, default=1, help="of each part")
+    parser.add_argument("--small", action="store_true", help="use small inputs, which show only that the parts run")
+    parser.add_argument("--prepare", action="store_true", help="only write the inputs of the default parts")
+    parser.add_argument("--inputs", type=Path, default=CHECKOUT / ".tools/bench", help="the folder that keeps them")
     arguments = parser.parse_args()
-    for part in arguments.parts or PARTS:
-        rounds = []
-        for _ in range(1 if part == "hour" else arguments.rounds):
-            with tempfile.TemporaryDirectory() as scratch:
-                rounds.append(PARTS[part](Path(scratch)))
-        report(part, rounds)
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    for name in ("PYTHONDONTWRITEBYTECODE", "EGODATA_LAKE"):
+        os.environ.pop(name, None)
+    stock = Stock(arguments.inputs.resolve(), SMALL if arguments.small else FULL)
+    if arguments.prepare:
+        stock.prepare()
+        return 0
+    if arguments.small:
+        print("The inputs are small, so these figures say nothing about the targets.")
+    ended = [measure(name, parts[name], stock, arguments.rounds) for name in arguments.parts or PARTS]
+    return 0 if all(ended) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,4 +1,4 @@
-"""Our stages by themselves, for the rows that leave some aside. Each function is a process of its own."""
+"""An export and a new version, without imports and proofs. Each function is a process of its own."""
 
 import shutil
 import sys
@@ -19,25 +19,16 @@ from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release.build import ReleaseBuild
 from egodata_assets.release.versions import ReleaseName
 
-_CHANGED_LINES = {
-    "splits": "split: {shares: {train: 0.8, validation: 0.1, test: 0.1}}",
-    "thresholds": "thresholds: {gap_s: 0.2}",
-}
+_NEW_SPLITS = "extends: ego\nsplit: {shares: {train: 0.7, validation: 0.15, test: 0.15}}"
 
 
 def _judge(lake, captures):
     return [CaptureRun(lake, user_programs(), each).state for each in captures]
 
 
-def _export(lake, program, version):
-    record = ReleaseBuild(lake, user_programs(), ReleaseName(program, version), {}, ()).export()
+def _export(lake, version):
+    record = ReleaseBuild(lake, user_programs(), ReleaseName("ego", version), {}, ()).export()
     print(Path(lake.store.url(record.folder)) / "lerobot")
-
-
-def _set_in_the_program(line):
-    path = settings.programs_folder() / "ego.yaml"
-    others = [each for each in path.read_text().splitlines() if each.partition(":")[0] != line.partition(":")[0]]
-    path.write_text("\n".join([*others, line]))
 
 
 def _start_up(lake):
@@ -45,37 +36,35 @@ def _start_up(lake):
     return ReleaseBuild(lake, user_programs(), ReleaseName("ego", "0"), {}, ()).planned
 
 
-def export(lake, program):
-    _export(lake, program, "1")
-
-
-def clips_and_export(lake, version):
+def clips_and_export(lake):
     """In a lake that has its measurements. The verdicts are worked out again too, which counts against us."""
     _start_up(lake)
-    if version == "fastest":
-        _set_in_the_program("export: {preset: ultrafast, crf: 23}")
-    for folder in Path(lake.store.url("working")).glob("*/clip"):
+    clips = list(Path(lake.store.url("working")).glob("*/clip"))
+    for folder in clips:
         shutil.rmtree(folder)
-    captures = catalog.read(lake)["id"]
+    captures = catalog.read(lake, ["id"])["id"]
     with the_work():
         _judge(lake, captures)
-        _export(lake, "ego", version)
+        _export(lake, "export")
+    assert len(clips) == len(captures)
+    assert all(folder.exists() for folder in clips)
 
 
 def new_version(lake, change):
     """From the decision to the exported folder."""
     _start_up(lake)
-    capture = catalog.read(lake)["id"][0]
+    capture = catalog.read(lake, ["id"])["id"][0]
     with the_work():
         if change == "labels":
-            labels = b"start_s,end_s,text,layer\n0.2,1.1,reach,subtask\n"
+            labels = b"start_s,end_s,text,layer\n0.2,0.9,reach,subtask\n"
             Importer(lake, user_programs(), "bench", Options(), lambda _: []).take("labels.csv", labels, capture)
         elif change == "bounds":
             amend(lake, {capture: parse_overrides({"episodes.0.start_s": "0.1"}, "bench")}, "bench", "A test")
         else:
-            _set_in_the_program(_CHANGED_LINES[change])
+            settings.programs_folder().mkdir(exist_ok=True)
+            (settings.programs_folder() / "ego.yaml").write_text(_NEW_SPLITS)
         _judge(lake, selection.stale_in(lake, user_programs(), "ego"))
-        _export(lake, "ego", change)
+        _export(lake, change)
 
 
 if __name__ == "__main__":

@@ -1,69 +1,138 @@
 """Whether a dataset is right, by LeRobot's loader and the source's own frames, and what it costs to load."""
 
 import time
-from dataclasses import dataclass
 from functools import cache
 
 import av
+import cv2
 import numpy as np
-import torch
-from lerobot.datasets.lerobot_dataset import LeRobotDataset
+import polars as pl
+
+from benchmarks.speed import inputs
 
 _COMPARED, _LOADED, _LEAST_PSNR_DB = 60, 300, 30
+_CONTENT = slice(60, 420)  # the rows of a 640×480 export that show the take
+_PAINT = 130  # the grey of a hidden box, in RGB
 
 
-@dataclass(frozen=True)
-class Quality:
-    psnr_db: float
-    size_mb: float
-    samples_a_cpu_s: float
+def _open(root):
+    import torch
+    from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+    torch.set_num_threads(1)
+    return LeRobotDataset("local/bench", root=root, return_uint8=True)
 
 
-@cache
-def _references(takes):
-    """Some frames by their index, and how many there are. They are scaled from RGB, as no contender does it."""
-    import cv2
-
-    counts = []
-    for take in takes:
-        with av.open(str(take / "take.mp4")) as container:
-            counts.append(container.streams.video[0].frames)
-    wanted, found = np.linspace(0, sum(counts) - 1, _COMPARED).astype(int), {}
-    for take, first, count in zip(takes, np.cumsum([0, *counts]), counts, strict=False):
-        with av.open(str(take / "take.mp4")) as container:
-            for index in (int(each) for each in wanted if first <= each < first + count):
-                time_s = (index - first) / 30
-                container.seek(int((time_s + 0.001) * av.time_base))
-                frame = next(each for each in container.decode(video=0) if each.time > time_s - 0.001)
-                whole = frame.to_ndarray(format="rgb24", src_colorspace="itu709")
-                found[index] = cv2.resize(whole, (640, 360), interpolation=cv2.INTER_AREA)
-    return found, sum(counts)
+def _picture(dataset, index):
+    (key,) = dataset.meta.video_keys
+    return dataset[int(index)][key].permute(1, 2, 0).numpy()
 
 
 def _psnr_db(pairs):
-    errors = [np.mean((picture[60:420].astype(np.float32) - reference) ** 2) for picture, reference in pairs]
+    errors = [np.mean((picture.astype(np.float32) - reference) ** 2) for picture, reference in pairs]
     assert 10 * np.log10(255**2 / max(errors)) > _LEAST_PSNR_DB, "a picture is not its source's"
     return float(10 * np.log10(255**2 / np.mean(errors)))
 
 
-def examine(root, takes, episodes):
-    torch.set_num_threads(1)
-    references, frames = _references(tuple(takes))
-    dataset = LeRobotDataset("local/bench", root=root, return_uint8=True)
-    assert (len(dataset), dataset.num_episodes) == (frames, episodes), root
-    (key,) = dataset.meta.video_keys
-    psnr_db = _psnr_db((dataset[n][key].permute(1, 2, 0).numpy(), each) for n, each in references.items())
-    started_s = time.process_time()
-    for index in np.random.default_rng(0).integers(0, frames, _LOADED).tolist():
-        dataset[index]
-    size_mb = sum(path.stat().st_size for path in root.rglob("*") if path.is_file()) / 1e6
-    return Quality(psnr_db, size_mb, _LOADED / (time.process_time() - started_s))
+@cache
+def _references(take):
+    """Some frames by their index, and how many there are. They are scaled from RGB, as no contender does it."""
+    references = {}
+    with av.open(str(take / "take.mp4")) as container:
+        frames = container.streams.video[0].frames
+        for index in np.linspace(0, frames - 1, _COMPARED).astype(int):
+            time_s = index / inputs.FPS
+            container.seek(int((time_s + 0.001) * av.time_base))
+            frame = next(frame for frame in container.decode(video=0) if frame.time > time_s - 0.001)
+            whole = frame.to_ndarray(format="rgb24", src_colorspace="itu709")
+            references[index] = cv2.resize(whole, (640, 360), interpolation=cv2.INTER_AREA)
+    return references, frames
+
+
+def _painted(picture):
+    return (np.abs(picture.astype(int) - _PAINT) <= 4).all(axis=2)
+
+
+def _has_a_hidden_box(picture, reference):
+    return cv2.erode((_painted(picture) & ~_painted(reference)).astype(np.uint8), np.ones((8, 8))).any()
+
+
+def compare(ours, theirs, take, episodes):
+    """Return both datasets' quality, size and speed of loading, by measure. Frames with a hidden box are left out."""
+    (references, frames), datasets = _references(take), [_open(ours), _open(theirs)]
+    assert [(len(dataset), dataset.num_episodes) for dataset in datasets] == [(frames, episodes)] * 2
+    shown = [n for n in references if not _has_a_hidden_box(_picture(datasets[0], n)[_CONTENT], references[n])]
+    assert len(shown) > len(references) / 4, "most frames have a hidden box"
+
+    def samples_a_cpu_s(dataset):
+        started_s, indices = time.process_time(), np.random.default_rng(0).permutation(frames)[:_LOADED].tolist()
+        for index in indices:
+            dataset[index]
+        return len(indices) / (time.process_time() - started_s)
+
+    return {
+        "PSNR, dB": [_psnr_db((_picture(dataset, n)[_CONTENT], references[n]) for n in shown) for dataset in datasets],
+        "Size, MB": [sum(path.stat().st_size for path in root.rglob("*.*")) / 1e6 for root in (ours, theirs)],
+        "Samples loaded in a CPU-s": list(map(samples_a_cpu_s, datasets)),
+    }
+
+
+def check_face_is_hidden(root):
+    """The planted face's eyes, nose and mouth must be painted over in every frame that has them."""
+    dataset, (left, top, right, bottom) = _open(root), (edge // 2 for edge in inputs.FACE_FEATURES)
+    for index in filter(inputs.shows_face, range(len(dataset))):
+        assert _painted(_picture(dataset, index)[_CONTENT][top:bottom, left:right]).mean() > 0.99, f"frame {index}"
+
+
+def check_episodes(roots, source, numbers):
+    """Together the datasets must hold just these episodes of the G1 source, with their actions and last pictures."""
+    expected = {}
+    for number in numbers:
+        table = pl.read_parquet(source / f"data/chunk-000/episode_{number:06d}.parquet")
+        expected[np.array(table["action"].to_list(), np.float32).tobytes()] = number
+    for root in roots:
+        dataset, rows = _open(root), _rows(root).sort("index")
+        assert len(dataset) == len(rows)
+        for episode in rows.partition_by("episode_index"):
+            number = expected.pop(np.array(episode["action"].to_list(), np.float32).tobytes())
+            _psnr_db([(_picture(dataset, episode["index"][-1]), _last_picture(source, number))])
+    assert not expected, f"episodes {sorted(expected.values())} are missing"
+
+
+@cache
+def _last_picture(source, number):
+    with av.open(str(next(source.rglob(f"episode_{number:06d}.mp4")))) as container:
+        container.seek(container.duration)
+        *_, last = container.decode(video=0)
+        return last.to_ndarray(format="rgb24")
+
+
+def _rows(root):
+    return pl.concat([pl.read_parquet(path) for path in root.glob("**/data/*/*.parquet")], how="diagonal_relaxed")
+
+
+def share_with_a_hand(root):
+    sides = (pl.col(f"valid.observation.hands.{side}.pixels").cast(pl.Boolean) for side in ("left", "right"))
+    return _rows(root).select(pl.any_horizontal(sides).mean()).item()
+
+
+def subtasks_in(root):
+    return set(_rows(root)["language_persistent"].explode().struct.field("content"))
+
+
+def _packets(root):
+    """The end of each, since a muxer may put the codec's headers before a packet that it copies."""
+    for path in root.rglob("*.mp4"):
+        with av.open(str(path)) as container:
+            yield from (bytes(packet)[-64:] for packet in container.demux(video=0) if packet.size)
 
 
 def frames_in(root):
     """Of the videos in a folder."""
-    total = 0
-    for path in root.rglob("*.mp4"):
-        with av.open(str(path)) as container:
-            total += sum(packet.size > 0 for packet in container.demux(video=0))
-    return total
+    return sum(1 for _ in _packets(root))
+
+
+def frames_encoded(roots, source):
+    """Count the frames whose packet the source does not have."""
+    copied = set(_packets(source))
+    return sum(packet not in copied for root in roots for packet in _packets(root))
