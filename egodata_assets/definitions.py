@@ -15,6 +15,7 @@ from egodata_assets.defs import (
     labels,
     release_jobs,
     retention,
+    shards,
     webhook,
 )
 
@@ -33,6 +34,7 @@ defs = dg.Definitions.merge(
             jobs.grant_rights,
             jobs.withdraw_rights,
             *release_jobs.JOBS,
+            shards.build_shards,
             backlog.queue_stale_captures,
             retention.enforce_retention,
             feedback.import_feedback,

@@ -42,6 +42,13 @@ def commands_at_work() -> set[str]:
 
 
 @contextmanager
+def try_lock(url: str, name: str) -> Iterator[bool]:
+    """Yield whether a lock in Postgres was free. If it was, it is held until the block or this process ends."""
+    with _connection(url, "egodata") as connection:
+        yield bool(connection.exec_driver_sql("select pg_try_advisory_lock(hashtextextended(%s, 0))", (name,)).scalar())
+
+
+@contextmanager
 def _connection(url: str, name: str) -> Iterator["sql.Connection"]:
     import sqlalchemy as sql  # it takes longer to import than a small edit does
 

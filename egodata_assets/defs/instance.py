@@ -44,11 +44,15 @@ class CommandInstance(dg.DagsterInstance):
 
     def create_run_for_job(self, job_def: dg.JobDefinition, **options: Any) -> dg.DagsterRun:  # type: ignore[override]
         """Create a run as if the UI had launched it."""
-        repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(CODE_LOCATION), "__repository__")
-        options["remote_job_origin"] = RemoteJobOrigin(repository, job_def.name)
+        options["remote_job_origin"] = job_origin(job_def.name)
         options["asset_selection"] = options.get("asset_selection") or None  # an empty one would repeat nothing
         with stored_together(self):  # its planned assets and checks
             return super().create_run_for_job(job_def, **options)
+
+
+def job_origin(job: str) -> RemoteJobOrigin:
+    """Return where the UI and the daemon find a job."""
+    return RemoteJobOrigin(RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(CODE_LOCATION), "__repository__"), job)
 
 
 def command_of(run: dg.DagsterRun) -> str | None:

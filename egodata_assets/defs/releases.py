@@ -31,6 +31,7 @@ from egodata_assets.defs.reporting import (
     table,
 )
 from egodata_assets.defs.resources import LakeResource
+from egodata_assets.defs.shards import workers_of
 from egodata_assets.operations import edit_targets
 from egodata_assets.operations import releases as operations
 from egodata_assets.operations.releases import BuildOptions, VersionStatus
@@ -189,12 +190,13 @@ def build_version(
     With no `options`, the version exists, and its plan is not made again from today's catalog.
     """
     wanted, outcomes, partition = selection.assets | selection.checks, dict[str, Outcome](), str(name)
+    workers = workers_of(context.instance)
     if options and selection.assets:
         with naming(*options.where.values(), options.why or ""):
             build = options.start(lake, name)
             plan, leakage, wanted = build.planned.plan, build.planned.leakage, wanted | {"splits"}
             if wanted - {"splits", Family.LEAKAGE}:
-                operations.export(build, options)
+                operations.export(build, options, workers)
                 wanted |= {"exports"}
     else:
         contents = versions.load(lake, name).record.result
@@ -205,7 +207,7 @@ def build_version(
     if "exports" in wanted:
         _log_exports(context, lake, versions.load(lake, name).record)
     if wanted & {"loader_proofs", Family.LOADER}:
-        release = operations.prove(lake, name, trains=bool(options and options.train_smoke))
+        release = operations.prove(lake, name, trains=bool(options and options.train_smoke), workers=workers)
         if "loader_proofs" in wanted:
             _log_proofs(context, lake, release)
         outcomes[Family.LOADER] = outcome_of([check for check in release.checks if check.family is Family.LOADER])

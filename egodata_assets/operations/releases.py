@@ -8,6 +8,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.hub.address import is_hub_address, parse_address
 from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Record, digest_of, is_name
 from egodata_assets.core.records.release import Contents, Copy, EvaluationSet, Purpose
 from egodata_assets.core.records.release_decisions import Approval
@@ -22,7 +23,9 @@ from egodata_assets.release.build import ReleaseBuild, waivers_for
 from egodata_assets.release.delivery import sealing
 from egodata_assets.release.folder import Verification
 from egodata_assets.release.hub import publishing as hub_publishing
-from egodata_assets.release.proofs import train_smoke
+from egodata_assets.release.proofs import sharded, train_smoke
+from egodata_assets.release.shards.dividing import is_sharded
+from egodata_assets.release.shards.running import Workers
 from egodata_assets.release.splits import evaluation, unholding
 from egodata_assets.release.versions import Release, ReleaseName
 
@@ -76,17 +79,21 @@ class BuildOptions(Record):
 type Build = Callable[[ReleaseName, BuildOptions], None]  # exports and proves a version
 
 
-def export(build: ReleaseBuild, options: BuildOptions) -> Derived[Contents]:
+def export(build: ReleaseBuild, options: BuildOptions, workers: Workers | None = None) -> Derived[Contents]:
     """Write a version's folder, unless a training run that was asked for could not run on it."""
     if options.train_smoke:
         train_smoke.refuse_if_it_cannot_run(build.planned.plan.layout)
-    return build.export()
+    return build.export(workers)
 
 
-def prove(lake: Lake, name: ReleaseName, *, trains: bool = False) -> Release:
+def prove(lake: Lake, name: ReleaseName, *, trains: bool = False, workers: Workers | None = None) -> Release:
     """Open each of a version's exports in its own loader, and seal the folder."""
     record = versions.load(lake, name).record
-    proofs.run_proofs(lake, record, proofs.available_proofs(record.result, trains=trains))
+    names = proofs.unproven(lake, record, proofs.available_proofs(record.result, trains=trains))
+    if names and is_sharded(record.result.plan, Program.model_validate(record.result.spec)):
+        sharded.run_proofs(lake, record, names, workers or Workers())
+    else:
+        proofs.run_proofs(lake, record, names)
     sealing.seal(lake, name)
     return versions.load(lake, name)
 

@@ -15,10 +15,13 @@ from egodata_assets.core.records.release_decisions import Approval
 from egodata_assets.core.records.rights import Use
 from egodata_assets.pipeline.where import Matches
 from egodata_assets.release import changes, exports, keeping, plan_tables
-from egodata_assets.release.delivery.describe import describe
+from egodata_assets.release.delivery.describe import describe, describe_captures
 from egodata_assets.release.delivery.limitations import limitations_of
+from egodata_assets.release.exports.sharded import Copies, ShardedExport
 from egodata_assets.release.exports.writing import write_exports
 from egodata_assets.release.plan import ResolvedPlan, make_plan
+from egodata_assets.release.shards.dividing import is_sharded
+from egodata_assets.release.shards.running import Workers
 from egodata_assets.release.splits.assignment import record_assignments
 from egodata_assets.release.training import count_masked_steps
 from egodata_assets.release.versions import LATEST, ReleaseName, refuse_if_erased, save_outline
@@ -119,13 +122,22 @@ class ReleaseBuild:
             limitations=(),
         )
 
-    def export(self) -> Derived[Contents]:
-        """Write every file that does not depend on the proofs, and return the version's record."""
+    def export(self, workers: Workers | None = None) -> Derived[Contents]:
+        """Write every file that does not depend on the proofs, and return the version's record.
+
+        A large release is written in shards, by `workers` or else on this machine.
+        """
         lake, planned, plan = self._lake, self.planned, self.planned.plan
         program = self._programs.get(plan.program)
+        copies: Copies = {}
 
         def write(folder: Path) -> Contents:
-            written, statistics = write_exports(lake, plan, program, self._formats, folder)
+            if is_sharded(plan, program):
+                shards = ShardedExport(lake, plan, program, self._formats, workers or Workers())
+                written, statistics = shards.join(folder, copies)
+            else:
+                written, statistics = write_exports(lake, plan, program, self._formats, folder)
+                describe_captures(lake, plan, folder)
             contents = self.draft().model_copy(
                 update={
                     "written": written,
@@ -141,7 +153,7 @@ class ReleaseBuild:
             return contents.model_copy(update={"plan": plan_tables.stored(lake, plan)})
 
         step = Step("release", VERSION, {"plan": plan.digest}, {"formats": plan.formats})
-        record = lake.commit(self._name.record, step, Contents, write)
+        record = lake.commit(self._name.record, step, Contents, write, copies)
         save_outline(lake, record)
         self._check_same_digest(record, planned)
         return record

@@ -1,6 +1,6 @@
 """Loads a release's episodes in the canonical form that every export is written from and every proof compares with."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
@@ -144,10 +144,13 @@ def column_types(layout: Layout) -> dict[str, str]:
     return types
 
 
-def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisode]) -> Iterator[CanonicalEpisode]:
+def canonical_episodes(
+    lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisode], stand_ins: Mapping[str, str] | None = None
+) -> Iterator[CanonicalEpisode]:
     """Yield these episodes in canonical form.
 
     Only one capture's files are kept on this machine at a time, so finish with each episode before taking the next.
+    A shard gives `stand_ins`, as its own captures may all lack a camera.
     """
     for capture, capture_episodes in groupby(episodes, key=lambda episode: plan.pinned[episode.capture]):
         labels = CaptureLabels.of(lake, capture)
@@ -170,7 +173,7 @@ def canonical_episodes(lake: Lake, plan: Plan, episodes: Sequence[ReleasedEpisod
                 cameras = {
                     key: Footage.of(lake, clips[key], frames)
                     if key in clips
-                    else black_footage(_any_clip(lake, plan, key), len(frames), scratch / f"{key}.mp4")
+                    else black_footage(_any_clip(lake, plan, key, stand_ins), len(frames), scratch / f"{key}.mp4")
                     for key in plan.layout.cameras
                 }
                 depths = {
@@ -224,8 +227,9 @@ def _segmentation_files(lake: Lake, record: Derived[SegmentationClip] | None) ->
     return (lake.payload(record, depth.MAPS), lake.payload(record, NAMES)) if record else (None, None)
 
 
-def _any_clip(lake: Lake, plan: Plan, key: str) -> Clip:
-    return lake.pinned(next(capture.clips[key] for capture in plan.captures if key in capture.clips), Clip).result
+def _any_clip(lake: Lake, plan: Plan, key: str, stand_ins: Mapping[str, str] | None) -> Clip:
+    locations = (capture.clips[key] for capture in plan.captures if key in capture.clips)
+    return lake.pinned(stand_ins[key] if stand_ins else next(locations), Clip).result
 
 
 def _provenance(layout: Layout, capture: PinnedCapture, view: View) -> dict[str, Any]:

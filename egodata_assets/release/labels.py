@@ -198,7 +198,7 @@ class CaptureLabels:
 
 
 def write_labels(lake: Lake, plan: Plan, into: Path) -> None:
-    """Write the labels as SPLIT/LAYER.parquet, with the tables `shapes` and `reviews`, and the guideline."""
+    """Write the labels as SPLIT/LAYER.parquet, with the tables `shapes` and `reviews`."""
     for split, episodes in plan.by_split().items():
         tables: dict[str, list[pl.DataFrame]] = {}
         for capture, capture_episodes in groupby(episodes, key=lambda episode: plan.pinned[episode.capture]):
@@ -209,9 +209,6 @@ def write_labels(lake: Lake, plan: Plan, into: Path) -> None:
                         tables.setdefault(name, []).append(table)
         for name, parts in tables.items():
             pl.concat(parts).write_parquet(into / split / f"{name}.parquet", mkdir=True)
-    if plan.guideline:
-        into.mkdir(exist_ok=True)
-        (into / "guideline.json").write_text(plan.guideline.model_dump_json(indent=1, exclude_defaults=True) + "\n")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import json
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
@@ -299,13 +299,23 @@ class Lake:
         """Return the key of a step's record."""
         return f"working/{owner}/{step.method}/{step.key[:32]}/record.json"
 
-    def commit[T: Record](self, location: str, step: Step, model: type[T], make: Callable[[Path], T]) -> Derived[T]:
-        """Do as `derive` does, at a given key. A record that is already there is returned, whatever its step."""
+    def commit[T: Record](
+        self,
+        location: str,
+        step: Step,
+        model: type[T],
+        make: Callable[[Path], T],
+        copies: Mapping[str, tuple[str, Checksum]] | None = None,
+    ) -> Derived[T]:
+        """Do as `derive` does, at a given key. A record that is already there is returned, whatever its step.
+
+        `make` may add to `copies`: more payloads, each with the key and the checksum of an object that has its bytes.
+        """
         if existing := self.derived(location, model):
             return existing
         self.prepare_to_write()
         with self.new_folder() as folder:
-            result = make(folder)
+            result, copies = make(folder), copies or {}
             record = _derived_type(model)(
                 location=location,
                 key=step.key,
@@ -315,12 +325,16 @@ class Lake:
                 settings=to_jsonable_python(step.settings),
                 status=getattr(result, "status", "complete"),
                 folder=f"{location.rpartition('/')[0]}/{folder.name[:12]}",
-                files=checksums_in(folder),
+                files=checksums_in(folder) | {name: checksum for name, (_, checksum) in sorted(copies.items())},
                 result=result,
                 at=now(),
             )
             if record.files:
                 self.store.create_folder(record.folder, folder, self.scratch)
+            self.map(
+                lambda name: self.store.copy(copies[name][0], f"{record.folder}/{name}", copies[name][1].size_bytes),
+                copies,
+            )
         return self.get_or_create(location, record)
 
     def derived[T: Record](self, location: str, model: type[T]) -> Derived[T] | None:

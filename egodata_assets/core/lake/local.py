@@ -144,6 +144,12 @@ class LocalStore(Store):
         shutil.move(folder, target)
 
     @override
+    def copy(self, source: str, key: str, size_bytes: int) -> None:
+        (target := self.root / key).parent.mkdir(parents=True, exist_ok=True)
+        target.hardlink_to(self.local_path(source, self.root))
+        _flush(target.parent)
+
+    @override
     def delete(self, key: str) -> None:
         (self.root / key).unlink(missing_ok=True)
         with suppress(OSError):  # empty folders would slow every later listing

@@ -4,6 +4,7 @@ import time
 import uuid
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from operator import attrgetter
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 PART_BYTES = 32 * 2**20
 MAX_PARTS = 10_000
+_UPLOADS_AT_ONCE = 8  # each holds a part in memory
+_COPY_PART_BYTES = 2**30
 _MAX_KEYS = 1000  # in one answer
 MOST_BREAKS = 4  # interruptions of one download, with no progress between them
 _PAUSES_S = (0.1, 0.5, 2)  # before a write that met a conflict is tried again
@@ -207,9 +210,29 @@ class S3Store(Store):
 
     @override
     def create_folder(self, prefix: str, folder: Path, cache: Path) -> None:
-        # Deepest first, so that a release's checksum list never stands beside an unfinished export.
-        for file in sorted((path for path in folder.rglob("*") if path.is_file()), key=lambda path: -len(path.parts)):
-            self.create_from(f"{prefix}/{file.relative_to(folder).as_posix()}", file, cache)
+        files = {
+            f"{prefix}/{path.relative_to(folder).as_posix()}": path for path in folder.rglob("*") if path.is_file()
+        }
+        with ThreadPoolExecutor(_UPLOADS_AT_ONCE) as threads:
+            list(threads.map(lambda key: self.create_from(key, files[key], cache), files))
+
+    @override
+    def copy(self, source: str, key: str, size_bytes: int) -> None:
+        """Copy as a multipart upload, which has no limit at 5 GB, and which a bucket's policy lets be conditional."""
+        mark, origin = _new_mark(), {"Bucket": self.bucket, "Key": self.prefix + source}
+
+        def send(upload: dict[str, Any]) -> Iterator[str]:
+            for number, start in enumerate(range(0, size_bytes, _COPY_PART_BYTES), 1):
+                span = f"bytes={start}-{min(start + _COPY_PART_BYTES, size_bytes) - 1}"
+                part = upload | ({"CopySourceRange": span} if size_bytes > _COPY_PART_BYTES else {})
+                yield self.client.upload_part_copy(**part, PartNumber=number, CopySource=origin)["CopyPartResult"][
+                    "ETag"
+                ]  # type: ignore[arg-type]
+
+        if size_bytes:
+            self._if_absent(key, mark, partial(self._upload_in_parts, key, send, mark))
+        else:
+            self.create(key, b"", Path())
 
     @override
     def delete(self, key: str) -> None:
@@ -280,20 +303,25 @@ class S3Store(Store):
 
     def _create_in_parts(self, key: str, path: Path) -> bool:
         """Look first, since some servers ignore the condition on a multipart upload. No record is written this way."""
-        mark = _new_mark()
-        return not self.entry(key) and self._if_absent(key, mark, partial(self._upload_in_parts, key, path, mark))
+        mark, part_bytes = _new_mark(), max(PART_BYTES, path.stat().st_size // MAX_PARTS + 1)
 
-    def _upload_in_parts(self, key: str, path: Path, mark: Mapping[str, str]) -> None:
-        """Each call is a new upload, because S3 cannot complete one that has met a conflict."""
-        part_bytes = max(PART_BYTES, path.stat().st_size // MAX_PARTS + 1)
+        def send(upload: dict[str, Any]) -> Iterator[str]:
+            with path.open("rb") as file:
+                for number, data in enumerate(iter(partial(file.read, part_bytes), b""), 1):
+                    yield self.client.upload_part(**upload, PartNumber=number, Body=data)["ETag"]
+
+        return not self.entry(key) and self._if_absent(key, mark, partial(self._upload_in_parts, key, send, mark))
+
+    def _upload_in_parts(
+        self, key: str, send: Callable[[dict[str, Any]], Iterator[str]], mark: Mapping[str, str]
+    ) -> None:
+        """Each call is a new upload, because S3 cannot complete one that has met a conflict. `send` yields ETags."""
         upload: dict[str, Any] = {"Bucket": self.bucket, "Key": self.prefix + key}
         upload["UploadId"] = self.client.create_multipart_upload(**upload, Metadata=mark)["UploadId"]
         try:
-            parts: list[CompletedPartTypeDef] = []
-            with path.open("rb") as file:
-                while data := file.read(part_bytes):
-                    sent = self.client.upload_part(**upload, PartNumber=len(parts) + 1, Body=data)
-                    parts.append({"PartNumber": len(parts) + 1, "ETag": sent["ETag"]})
+            parts: list[CompletedPartTypeDef] = [
+                {"PartNumber": number, "ETag": etag} for number, etag in enumerate(send(upload), 1)
+            ]
             self.client.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts}, IfNoneMatch="*")
         except BaseException:
             with suppress(ClientError, BotoCoreError):  # it may be gone already, and the first error says more

@@ -84,6 +84,9 @@ class Store(Source, Protocol):
     def create_folder(self, prefix: str, folder: Path, cache: Path) -> None:
         """Move a folder from scratch into the store, under a prefix that nobody else writes to."""
 
+    def copy(self, source: str, key: str, size_bytes: int) -> None:
+        """Give a file a second key, which nobody else writes to, without its bytes passing through this process."""
+
     def delete(self, key: str) -> None:
         """Delete a file if it exists. A bucket may keep it as an earlier version."""
 

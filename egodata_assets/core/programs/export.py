@@ -164,6 +164,7 @@ class ExportProfile(UserInput):
     preset: Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium"] = "superfast"
     video_file_mb: Annotated[float, Field(gt=0)] = 200
     data_file_mb: Annotated[float, Field(gt=0)] = 100
+    episodes_per_shard: Annotated[int, Field(ge=1)] | None = Field(None, exclude_if=_is_unset)
     features: dict[FeatureKey, FeatureMap] = {}
     without: tuple[str, ...] = Field((), exclude_if=_is_unset)  # the source's own features that are not exported
     datasets: dict[str, DatasetMap] = Field({}, exclude_if=_is_unset)  # by the `dataset` key of a capture

@@ -22,6 +22,7 @@ from egodata_assets.maintenance.erasure.review_requests import scrub_requests
 from egodata_assets.maintenance.erasure.scope import Scope, UploadIndex
 from egodata_assets.maintenance.erasure.searches import scrub_searches
 from egodata_assets.release import plan_tables, recall, versions, withdrawals
+from egodata_assets.release.shards.running import remove_shards
 from egodata_assets.release.versions import ReleaseName
 from egodata_assets.reports import stored
 
@@ -102,6 +103,7 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
         lake.purge(key)
     store.purge(stored.FOLDER)
     store.purge(ledger.BUILD_OPTIONS)
+    remove_shards(lake)  # all of them, since an unfinished build has no record that says what they hold
     sweep_orphans(lake)
     records.scrub_other_releases(lake, scope.captures, scope.traces)
     digests = {old: new for edit in scope.label_files for old, new in [edit.digests]}

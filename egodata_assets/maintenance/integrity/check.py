@@ -16,8 +16,9 @@ from egodata_assets.maintenance.integrity import key_layout
 from egodata_assets.maintenance.integrity.dependents import DependencyTracer, Dependents
 from egodata_assets.maintenance.integrity.scan import Fault, LakeScan, Problem
 from egodata_assets.release.folder import CHECKSUM_LIST, FINDER_FILE
+from egodata_assets.release.shards import running
 
-_REBUILDABLE = (f"{catalog.SNAPSHOTS}/", "raw/copied/", "working/_reports/")
+_REBUILDABLE = (f"{catalog.SNAPSHOTS}/", "raw/copied/", "working/_reports/", f"{running.FOLDER}/")
 
 
 class Remedy(StrEnum):

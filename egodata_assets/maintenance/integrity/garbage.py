@@ -24,8 +24,11 @@ from egodata_assets.maintenance.integrity.scan import LakeScan
 from egodata_assets.pipeline import saved_searches
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import plan_tables
+from egodata_assets.release.shards import running
 
-type Kind = Literal["lost race", "killed attempt", "old snapshot", "stale scratch", "stale marker", "withdrawn vectors"]
+type Kind = Literal[
+    "lost race", "killed attempt", "old snapshot", "stale scratch", "stale marker", "withdrawn vectors", "shards"
+]
 
 _SCRATCH = "tmp"
 
@@ -53,7 +56,13 @@ def find(lake: Lake, grace_s: float) -> GarbageReport:
     before_s, scan = time.time() - grace_s, LakeScan(lake)
     report = GarbageReport([], [], sorted(scan.faults))
     superseded = (*_snapshots(scan), *_score_tables(scan), *_search_indexes(scan), *_withdrawn_vectors(scan))
-    for key, kind, entries, since_s in (*_attempts(scan), *superseded, *_markers(scan), *_scratch(lake)):
+    for key, kind, entries, since_s in (
+        *_attempts(scan),
+        *superseded,
+        *_shards(scan),
+        *_markers(scan),
+        *_scratch(lake),
+    ):
         item = Garbage(key=key, kind=kind, objects=len(entries), size_bytes=sum(entry.size_bytes for entry in entries))
         (report.garbage if since_s <= before_s else report.recent).append(item)
     return report
@@ -62,7 +71,10 @@ def find(lake: Lake, grace_s: float) -> GarbageReport:
 def remove(lake: Lake, garbage: Iterable[Garbage]) -> Iterator[Garbage]:
     """Purge the garbage, and yield each item removed. An attempt that was committed since it was found stays."""
     for item in garbage:
-        if item.kind != "killed attempt" or not lake.store.entry(key_layout.record_of(item.key)):
+        if item.kind == "shards":
+            running.remove_shards(lake, item.key)
+            yield item
+        elif item.kind != "killed attempt" or not lake.store.entry(key_layout.record_of(item.key)):
             lake.purge(item.key)
             yield item
 
@@ -78,7 +90,11 @@ def _attempts(scan: LakeScan) -> Iterator[_Candidate]:
     }
     attempts: dict[str, list[Entry]] = defaultdict(list)
     for key, entry in scan.entries.items():
-        if (attempt := key_layout.attempt_of(key)) and attempt not in scan.folders:
+        if (
+            (attempt := key_layout.attempt_of(key))
+            and attempt not in scan.folders
+            and not key.startswith(running.FOLDER)
+        ):
             attempts[attempt].append(entry)
     for attempt, entries in attempts.items():
         record = key_layout.record_of(attempt)
@@ -130,6 +146,15 @@ def _withdrawn_vectors(scan: LakeScan) -> Iterator[_Candidate]:
         for capture in table.filter(saved_searches.lacks_rights(table, user_programs()))["id"]:
             if entries := by_capture.get(capture):
                 yield embeddings.folder_of(capture), "withdrawn vectors", entries, _newest_s(entries)
+
+
+def _shards(scan: LakeScan) -> Iterator[_Candidate]:
+    """Yield each version's shards. They serve only a build that is under way, or that is soon started again."""
+    by_version = defaultdict[str, list[Entry]](list)
+    for key, entry in scan.entries.items():
+        if key.startswith(f"{running.FOLDER}/"):
+            by_version["/".join(key.split("/")[:4])].append(entry)
+    yield from ((folder, "shards", entries, _newest_s(entries)) for folder, entries in by_version.items())
 
 
 def _markers(scan: LakeScan) -> Iterator[_Candidate]:

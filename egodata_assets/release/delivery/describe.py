@@ -24,14 +24,23 @@ from egodata_assets.release.splits.evaluation import evaluation_sets
 STATISTICS = "statistics.json"
 
 
-def describe(
-    lake: Lake, contents: Contents, program: Program, statistics: Mapping[str, Statistics], into: Path
-) -> None:
-    """Write the calibrations, audio, labels, evidence, data dictionary and JSON descriptions of a release."""
-    plan = contents.plan
+def describe_captures(lake: Lake, plan: Plan, into: Path) -> None:
+    """Write each capture's calibrations, audio, labels and evidence."""
     sidecars.write_calibrations(lake, plan, into / cameras.FOLDER)
     sidecars.write_sound(lake, plan, into / "audio")
     labels.write_labels(lake, plan, into / labels.FOLDER)
+    evidence.write_capture_evidence(lake, plan, into / evidence.FOLDER)
+
+
+def describe(
+    lake: Lake, contents: Contents, program: Program, statistics: Mapping[str, Statistics], into: Path
+) -> None:
+    """Write the guideline, rules, rights, data dictionary and JSON descriptions of a release. It reads no capture."""
+    plan = contents.plan
+    if plan.guideline:
+        (into / labels.FOLDER).mkdir(exist_ok=True)
+        text = plan.guideline.model_dump_json(indent=1, exclude_defaults=True)
+        (into / labels.FOLDER / "guideline.json").write_text(text + "\n")
     evidence.write_evidence(lake, plan, program, into / evidence.FOLDER)
     dictionary.write_dictionary(contents, into)
     write_json(into / STATISTICS, statistics)

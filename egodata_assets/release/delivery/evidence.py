@@ -86,8 +86,8 @@ def usage_conditions(plan: Plan, program: Program) -> list[str]:
     ]
 
 
-def write_evidence(lake: Lake, plan: Plan, program: Program, into: Path) -> None:
-    """Write the checks, sync fits, lineage, gate rules, rights and exclusions of a release."""
+def write_capture_evidence(lake: Lake, plan: Plan, into: Path) -> None:
+    """Write the checks, sync fits and lineage of each capture."""
     pseudonyms = Pseudonyms.of(lake)
     for capture in progress.each("Writing the evidence", plan.captures):
         evidence = _CaptureEvidence(lake, capture, pseudonyms)
@@ -99,6 +99,11 @@ def write_evidence(lake: Lake, plan: Plan, program: Program, into: Path) -> None
             write_json_lines(
                 into / f"{name}.jsonl", ({"capture": capture.public_id} | row for row in rows), append=True
             )
+
+
+def write_evidence(lake: Lake, plan: Plan, program: Program, into: Path) -> None:
+    """Write the gate rules, rights and exclusions of a release."""
+    pseudonyms = Pseudonyms.of(lake)
     write_json(
         into / "rules.json", {gate.name: {"rule": gate.rule, "otherwise": gate.otherwise} for gate in all_gates()}
     )

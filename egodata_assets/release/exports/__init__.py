@@ -24,6 +24,13 @@ def formats() -> dict[str, Format]:
     return known
 
 
+def format_named(name: str) -> Format:
+    """Return the format in which a release is written, or raise if this machine lacks it."""
+    if name not in formats():
+        raise EgodataError(f"the plug-in that wrote `{name}` is not installed")
+    return formats()[name]
+
+
 def select_formats(names: Collection[str]) -> list[Format]:
     """Return the formats to write. LeRobot is always one, and `groot` brings `groot_lerobot` with it."""
     for unknown in sorted(set(names) - formats().keys()):

@@ -13,6 +13,7 @@ from egodata_assets.core.records.release import Plan, Split
 from egodata_assets.core.records.timeline import Codec, Layout
 from egodata_assets.release.canonical import CanonicalEpisode
 from egodata_assets.release.exports.statistics import Statistics
+from egodata_assets.release.shards.dividing import Shard
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Destination:
     plan: Plan
     program: Program
     layout: Layout  # the part of the plan's layout that the format exports
+    shard: Shard | None = None  # if only some of the split's episodes are written or read
 
 
 class Writer(Protocol):
@@ -37,6 +39,29 @@ class Writer(Protocol):
 
     def finish(self, statistics: Mapping[str, Statistics]) -> None:
         """Write the metadata. This is called after `close`, with the statistics of train."""
+
+
+@dataclass
+class Part:
+    """What one shard wrote of a split."""
+
+    tables: dict[str, pa.Table]
+    renamed: dict[str, str] = field(default_factory=dict)  # the paths in the split that the join gives its files
+
+
+class ShardWriter(Writer, Protocol):
+    """A writer that can write one shard of a split, and join what others wrote."""
+
+    def tables(self) -> dict[str, pa.Table]:
+        """Return what the join must know of the episodes. In a shard, this is called in place of `finish`."""
+
+    def join(self, parts: Sequence[Part], statistics: Mapping[str, Statistics]) -> None:
+        """Write the metadata of a whole split, and give the parts' files distinct paths."""
+
+
+def joined(parts: Sequence[Part], name: str) -> pa.Table:
+    """Return the parts' tables of this name as one. A column that is empty in some takes its type from the others."""
+    return pa.concat_tables([part.tables[name] for part in parts], promote_options="permissive")
 
 
 @dataclass
@@ -79,6 +104,7 @@ class Format:
     reopen: Callable[[Destination], Reopened] | None = None  # a plug-in without one is unverified
     takes: Callable[[Plan, Program], Layout] = lambda plan, _: plan.layout  # the keys to export; may raise EgodataError
     stretches: Callable[[CanonicalEpisode, Layout], list[range]] | None = None  # valid ranges, if it has no masks
+    has_shards: bool = False  # its writer is a `ShardWriter`
 
 
 class ExportedEpisodes:

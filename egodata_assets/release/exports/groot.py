@@ -168,7 +168,7 @@ class GrootWriter:
         )
         write_json(
             destination.root / STATISTICS_PATH,
-            feature_statistics(features, self._indices.export_statistics(statistics)),
+            feature_statistics(features, lerobot.export_statistics(destination, statistics, self._indices.of_train())),
         )
         pq.write_table(pa.Table.from_pylist(self._ids), destination.root / EPISODE_IDS_PATH)
         (destination.root / CONFIG_PATH).write_text(self._modalities.as_python(), encoding="utf-8")

@@ -1,7 +1,7 @@
 """Exports LeRobotDataset v3.0 straight from the clips. Its loader ignores split lists, so each split is a dataset."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from egodata_assets.core.records.timeline import NO_ID, Codec, Layout
 from egodata_assets.release.canonical import CanonicalEpisode, Columns, column_types
 from egodata_assets.release.credits import robot_type_of
 from egodata_assets.release.exports import lerobot_language, statistics
-from egodata_assets.release.exports.base import Destination, Format, as_arrow
+from egodata_assets.release.exports.base import Destination, Format, Part, as_arrow, joined
 from egodata_assets.release.exports.shards import TableShards, VideoShards, close_all
 from egodata_assets.release.exports.statistics import Statistics
 
@@ -40,8 +40,9 @@ class IndexColumns:
     def __init__(self, destination: Destination) -> None:
         self._destination = destination
         self._train_columns: list[Columns] = []
-        self.tasks: dict[str, int] = {}
-        self.frames = 0
+        shard, split = destination.shard, destination.split
+        self.tasks: dict[str, int] = dict(shard.tasks[split]) if shard else {}
+        self.frames = shard.first_frames[split] if shard else 0
 
     def next(self, canonical: CanonicalEpisode) -> Columns:
         """Return the index columns of the next episode, and advance the counters."""
@@ -57,21 +58,24 @@ class IndexColumns:
         self._train_columns += [columns] * (self._destination.split is Split.TRAIN)
         return columns
 
-    def export_statistics(self, fitted: Mapping[str, Statistics]) -> dict[str, Statistics]:
-        """Return the statistics of the exported columns and the indices.
+    def of_train(self) -> pa.Table:
+        """Return the index columns so far if this split is train, or else no rows."""
+        episodes = self._train_columns
+        return pa.table({name: np.concatenate([each[name] for each in episodes]) for name in INDEX_TYPES if episodes})
 
-        Every split has the statistics of train, which is written first.
-        """
-        if self._destination.split is not Split.TRAIN:
-            return dict(json.loads((self._destination.root.with_name(Split.TRAIN) / STATISTICS_PATH).read_bytes()))
-        index_statistics = {
-            name: statistics.value_statistics(np.concatenate([columns[name] for columns in self._train_columns]))
-            for name in INDEX_TYPES
-        }
-        return {
-            name: fitted[name]
-            for name in dict.fromkeys((*self._destination.layout.keys, *column_types(self._destination.layout)))
-        } | index_statistics
+
+def export_statistics(
+    destination: Destination, fitted: Mapping[str, Statistics], train_indices: pa.Table
+) -> dict[str, Statistics]:
+    """Return the statistics of the exported columns and the indices.
+
+    Every split has the statistics of train, which is written first.
+    """
+    if destination.split is not Split.TRAIN:
+        return dict(json.loads((destination.root.with_name(Split.TRAIN) / STATISTICS_PATH).read_bytes()))
+    return {name: fitted[name] for name in (*destination.layout.keys, *column_types(destination.layout))} | {
+        name: statistics.value_statistics(train_indices[name].to_numpy()) for name in INDEX_TYPES
+    }
 
 
 def fps_of(rate_hz: Fraction) -> float:
@@ -182,33 +186,64 @@ class LeRobotWriter:
 
     def finish(self, statistics: Mapping[str, Statistics]) -> None:
         """Write `meta/`: the episodes, tasks, info and statistics."""
+        self.join([Part(self.tables())], statistics)
+
+    def tables(self) -> dict[str, pa.Table]:
+        """Return the episodes, their ids, their tasks and the indices of train."""
+        tasks = self._indices.tasks
+        return {
+            "episodes": pa.Table.from_pylist(self._rows),
+            "ids": pa.Table.from_pylist(self._ids),
+            "tasks": pa.table({"task": [*tasks], "task_index": [*tasks.values()]}),
+            "indices": self._indices.of_train(),
+        }
+
+    def join(self, parts: Sequence[Part], statistics: Mapping[str, Statistics]) -> None:
+        """Number the parts' files in one sequence, and write `meta/`."""
         import pandas
 
-        root, profile, tasks = self._destination.root, self._destination.program.export, self._indices.tasks
+        _renumber(parts, "data", DATA_PATH)
+        for key in self._videos:
+            _renumber(parts, f"videos/{key}", VIDEO_PATH)
+        root, profile, episodes = self._destination.root, self._destination.program.export, joined(parts, "episodes")
+        tasks = {row["task"]: row["task_index"] for row in joined(parts, "tasks").sort_by("task_index").to_pylist()}
         info = {
             "codebase_version": "v3.0",
             "robot_type": robot_type_of(self._destination.plan, self._destination.program),
-            "total_episodes": len(self._rows),
-            "total_frames": self._indices.frames,
+            "total_episodes": len(episodes),
+            "total_frames": episodes["dataset_to_index"][-1].as_py(),
             "total_tasks": len(tasks),
             "chunks_size": FILES_PER_CHUNK,
             "data_files_size_in_mb": max(1, round(profile.data_file_mb)),
             "video_files_size_in_mb": max(1, round(profile.video_file_mb)),
             "fps": fps_of(self._destination.layout.rate_hz),
-            "splits": {str(self._destination.split): f"0:{len(self._rows)}"},
+            "splits": {str(self._destination.split): f"0:{len(episodes)}"},
             "data_path": DATA_PATH,
             "video_path": VIDEO_PATH if self._videos else None,
             "features": features_of(self._destination, self._codec)
             | (lerobot_language.FEATURES if self._has_language else {}),
         }
         (root / EPISODES_PATH).parent.mkdir(parents=True)
-        pq.write_table(pa.Table.from_pylist(self._rows), root / EPISODES_PATH)
+        pq.write_table(episodes, root / EPISODES_PATH)
         # The loader takes a task's text from pandas' index.
         table = pandas.DataFrame({"task_index": [*tasks.values()]}, index=pandas.Index([*tasks], name="task"))
         table.to_parquet(root / "meta/tasks.parquet")
-        pq.write_table(pa.Table.from_pylist(self._ids), root / EPISODE_IDS_PATH)
+        pq.write_table(joined(parts, "ids"), root / EPISODE_IDS_PATH)
         write_json(root / "meta/info.json", info)
-        write_json(root / STATISTICS_PATH, self._indices.export_statistics(statistics))
+        write_json(root / STATISTICS_PATH, export_statistics(self._destination, statistics, joined(parts, "indices")))
 
 
-FORMAT = Format("lerobot", 6, "LeRobotDataset v3.0", LeRobotWriter)
+def _renumber(parts: Sequence[Part], kind: str, pattern: str) -> None:
+    """Give each part's files of one kind the numbers after those of the part before it, in its table too."""
+    path_of, first = partial(pattern.format, video_key=kind.removeprefix("videos/")), 0
+    for part in parts:
+        table, columns = part.tables["episodes"], (f"{kind}/chunk_index", f"{kind}/file_index")
+        numbers = table[columns[0]].to_numpy() * FILES_PER_CHUNK + table[columns[1]].to_numpy()
+        for column, values in zip(columns, np.divmod(first + numbers, FILES_PER_CHUNK), strict=True):
+            table = table.set_column(table.schema.get_field_index(column), column, [values])
+        part.tables["episodes"], count = table, int(numbers.max()) + 1
+        part.renamed |= {path_of(**_chunk_and_file(n)): path_of(**_chunk_and_file(first + n)) for n in range(count)}
+        first += count
+
+
+FORMAT = Format("lerobot", 6, "LeRobotDataset v3.0", LeRobotWriter, has_shards=True)

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.release import Plan, ReleasedEpisode
 from egodata_assets.core.records.timeline import Layout
 from egodata_assets.release.canonical import CanonicalEpisode, column_types
-from egodata_assets.release.exports.base import Destination, Format
+from egodata_assets.release.exports.base import Destination, Format, Part, joined
 from egodata_assets.release.exports.statistics import Statistics
 from egodata_assets.sources.readers.field_names import REWARD
 
@@ -91,19 +91,31 @@ class RldsWriter:
 
     def finish(self, statistics: Mapping[str, Statistics]) -> None:
         """Give the shards their final names, and write the metadata and the statistics."""
-        destination, plan, count = self._destination, self._destination.plan, len(self._lengths)
-        name = "egodata_" + slug(plan.program).replace("-", "_")
-        shards = [
-            self._temporary_shard(n).rename(
-                destination.root / f"{name}-{destination.split}.tfrecord-{n:05d}-of-{count:05d}"
-            )
-            for n in range(count)
+        self.join([part := Part(self.tables())], statistics)
+        for old, new in part.renamed.items():
+            (self._destination.root / old).rename(self._destination.root / new)
+
+    def tables(self) -> dict[str, pa.Table]:
+        """Return the tables of episodes and of files."""
+        files = [
+            {"name": path.name, "episodes": length, "size_bytes": path.stat().st_size}
+            for number, length in enumerate(self._lengths)
+            for path in [self._temporary_shard(number)]
         ]
+        return {"episodes": pa.Table.from_pylist(self._rows), "files": pa.Table.from_pylist(files)}
+
+    def join(self, parts: Sequence[Part], statistics: Mapping[str, Statistics]) -> None:
+        """Number the parts' files in one sequence, and write the metadata and the statistics."""
+        destination, plan = self._destination, self._destination.plan
+        name = "egodata_" + slug(plan.program).replace("-", "_")
+        files = [(part, file) for part in parts for file in part.tables["files"].to_pylist()]
+        for number, (part, file) in enumerate(files):
+            part.renamed[file["name"]] = f"{name}-{destination.split}.tfrecord-{number:05d}-of-{len(files):05d}"
         split = {
             "name": str(destination.split),
             "filepathTemplate": "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}",
-            "numBytes": str(sum(shard.stat().st_size for shard in shards)),
-            "shardLengths": list(map(str, self._lengths)),
+            "numBytes": str(sum(file["size_bytes"] for _, file in files)),
+            "shardLengths": [str(file["episodes"]) for _, file in files],
         }
         info = {
             "name": name,
@@ -115,7 +127,7 @@ class RldsWriter:
         write_json(destination.root / "dataset_info.json", info)
         write_json(destination.root / "features.json", self._features())
         write_json(destination.root / STATISTICS, statistics)
-        pq.write_table(pa.Table.from_pylist(self._rows), destination.root / EPISODE_IDS)
+        pq.write_table(joined(parts, "episodes"), destination.root / EPISODE_IDS)
 
     def _features(self) -> dict[str, Any]:
         layout, text = self._destination.layout, _spec("text_feature.Text", "text", {})
@@ -165,4 +177,4 @@ def _image(shape: list[int], dtype: str, encoding: str) -> dict[str, Any]:
     return _spec("image_feature.Image", "image", fields)
 
 
-FORMAT = Format("rlds", 3, "RLDS", RldsWriter)
+FORMAT = Format("rlds", 3, "RLDS", RldsWriter, has_shards=True)

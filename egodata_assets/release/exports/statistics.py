@@ -71,20 +71,45 @@ class StatisticsAccumulator:
     def add(self, canonical: CanonicalEpisode) -> None:
         """Add an episode's valid values and pixel histograms."""
         for name in canonical.columns:
-            rows = canonical.valid_rows(name)
-            spool = (self._scratch / str(len(self._spooled)), rows.dtype, rows.shape[1])
-            with self._spooled.setdefault(name, spool)[0].open("ab") as file:
-                file.write(rows.tobytes())
+            self._add_rows(name, canonical.valid_rows(name))
         for key, footage in _pictures(canonical).items():
-            self._histograms[key] = self._histograms.get(key, 0) + footage.histogram
-            self._frames[key] += len(footage.frames) * bool(footage.histogram.any())
+            self._add_histogram(key, footage.histogram, len(footage.frames) * bool(footage.histogram.any()))
+
+    def save(self, path: Path) -> None:
+        """Write everything added so far into one file, for another accumulator's `add_saved`."""
+        arrays: dict[str, Any] = {f"rows {name}": self._rows(name) for name in self._spooled}
+        for key, histogram in self._histograms.items():
+            arrays |= {f"histogram {key}": histogram, f"frames {key}": self._frames[key]}
+        np.savez(path, **arrays)
+
+    def add_saved(self, path: Path) -> None:
+        """Add what another accumulator saved."""
+        with np.load(path) as arrays:
+            for entry in arrays:
+                kind, _, name = entry.partition(" ")
+                if kind == "rows":
+                    self._add_rows(name, arrays[entry])
+                elif kind == "histogram":
+                    self._add_histogram(name, arrays[entry], int(arrays[f"frames {name}"]))
+
+    def _add_rows(self, name: str, rows: NDArray[Any]) -> None:
+        if name not in self._spooled:
+            self._spooled[name] = self._scratch / str(len(self._spooled)), rows.dtype, rows.shape[1]
+        with self._spooled[name][0].open("ab") as file:
+            file.write(rows.tobytes())
+
+    def _add_histogram(self, key: str, histogram: NDArray[np.int64], frames: int) -> None:
+        self._histograms[key] = self._histograms.get(key, 0) + histogram
+        self._frames[key] += frames
+
+    def _rows(self, name: str) -> NDArray[Any]:
+        path, kind, width = self._spooled[name]
+        values = np.memmap(path, kind, "r") if path.stat().st_size else np.zeros(0, kind)
+        return values.reshape(len(values) // width, width)
 
     def fitted(self) -> dict[str, Statistics]:
         """Return the statistics of everything added so far."""
         statistics = {
             key: pixel_statistics(histogram, self._frames[key]) for key, histogram in self._histograms.items()
         }
-        for name, (path, kind, width) in self._spooled.items():
-            values = np.memmap(path, kind, "r") if path.stat().st_size else np.zeros(0, kind)
-            statistics[name] = value_statistics(values.reshape(len(values) // width, width))
-        return statistics
+        return statistics | {name: value_statistics(self._rows(name)) for name in self._spooled}

@@ -4,7 +4,7 @@ import io
 import math
 import tarfile
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
@@ -25,7 +25,7 @@ from egodata_assets.core.records.base import canonical as as_json
 from egodata_assets.core.records.release import Plan, Split
 from egodata_assets.core.records.timeline import Layout
 from egodata_assets.release.canonical import CanonicalEpisode
-from egodata_assets.release.exports.base import Destination, Format
+from egodata_assets.release.exports.base import Destination, Format, Part, joined
 from egodata_assets.release.exports.shards import VideoShards
 from egodata_assets.release.exports.statistics import Statistics
 from egodata_assets.release.footage import DepthFootage
@@ -111,20 +111,36 @@ class WebDatasetWriter:
 
     def finish(self, statistics: Mapping[str, Statistics]) -> None:
         """End each shard, and write the index, the tables of samples and of episodes, and the statistics."""
-        root, plan = self._destination.root, self._destination.plan
+        self.join([Part(self.tables())], statistics)
+
+    def tables(self) -> dict[str, pa.Table]:
+        """End each tar file, and return the tables of files, samples and episodes."""
         for shard in self._shards:
-            with (root / shard["url"]).open("ab") as file:
+            with (self._destination.root / shard["url"]).open("ab") as file:
                 file.write(_END)
+        rows = {"files": self._shards, "samples": self._samples, "episodes": self._episodes}
+        return {name: pa.Table.from_pylist(table) for name, table in rows.items()}
+
+    def join(self, parts: Sequence[Part], statistics: Mapping[str, Statistics]) -> None:
+        """Number the parts' files in one sequence, and write the index, the tables and the statistics."""
+        root, plan, files = self._destination.root, self._destination.plan, list[dict[str, Any]]()
+        for part in parts:
+            for file in part.tables["files"].to_pylist():
+                part.renamed[file["url"]] = f"{self._destination.split}-{len(files):06d}.tar"
+                files.append(file | {"url": part.renamed[file["url"]]})
+            samples = part.tables["samples"]
+            names = pa.array([part.renamed[name] for name in samples["shard"].to_pylist()])
+            part.tables["samples"] = samples.set_column(samples.schema.get_field_index("shard"), "shard", names)
         # These keys are those of `wids`, WebDataset's library for random access.
         about = {
             "__kind__": "wids-shard-index-v1",
             "wids_version": 1,
             "name": f"{plan.program}-{self._destination.split}",
         }
-        write_json(root / INDEX, about | {"shardlist": self._shards})
+        write_json(root / INDEX, about | {"shardlist": files})
         write_json(root / STATISTICS, statistics)
-        pq.write_table(pa.Table.from_pylist(self._samples), root / SAMPLES)
-        pq.write_table(pa.Table.from_pylist(self._episodes), root / EPISODE_IDS)
+        pq.write_table(joined(parts, "samples"), root / SAMPLES)
+        pq.write_table(joined(parts, "episodes"), root / EPISODE_IDS)
 
 
 def description_of(
@@ -212,4 +228,4 @@ def _distinct_names(plan: Plan, _: Program) -> Layout:
     return plan.layout
 
 
-FORMAT = Format("webdataset", 1, "WebDataset", WebDatasetWriter, takes=_distinct_names)
+FORMAT = Format("webdataset", 1, "WebDataset", WebDatasetWriter, takes=_distinct_names, has_shards=True)

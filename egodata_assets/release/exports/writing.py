@@ -1,6 +1,6 @@
 """Writes every format, and computes the statistics, in one pass over the canonical episodes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -11,10 +11,12 @@ from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.release import Export, Plan, Split
+from egodata_assets.core.records.timeline import Layout
 from egodata_assets.release.canonical import CanonicalEpisode, canonical_episodes
-from egodata_assets.release.exports.base import Destination, ExportedEpisodes, Format
+from egodata_assets.release.exports.base import Destination, ExportedEpisodes, Format, Writer
 from egodata_assets.release.exports.statistics import Statistics, StatisticsAccumulator
 from egodata_assets.release.native import write_streams
+from egodata_assets.release.shards.dividing import Shard
 
 TABLES, SEGMENTATION = "tables", "segmentation"
 _SEGMENT_SCHEMA = {"episode": pl.String(), "episode_index": pl.Int64(), "key": pl.String(), "id": pl.Int64()}
@@ -30,31 +32,12 @@ def write_exports(
     statistics: dict[str, Statistics] = {}
     with progress.task("Exporting", len(plan.episodes)) as advance, lake.new_folder() as scratch:
         fitter = StatisticsAccumulator(scratch)
-        for split, episodes in plan.by_split().items():
-            segments = []
-            with ExitStack() as stack:
-                writers = {}
-                for export_format, layout in layouts.items():
-                    (root := into / export_format.name / split).mkdir(parents=True)
-                    writers[export_format] = stack.enter_context(
-                        closing(export_format.writer(Destination(root, split, plan, program, layout)))
-                    )
-                    exported[export_format][split] = ExportedEpisodes(export_format, layout)
-                for canonical in canonical_episodes(lake, plan, episodes):
-                    if split is Split.TRAIN:
-                        fitter.add(canonical)
-                    for export_format, writer in writers.items():
-                        for part in exported[export_format][split].of(canonical):
-                            writer.add(part)
-                    tables = canonical.native.rows(canonical.episode, requested_only=True)
-                    write_streams(tables, canonical.episode.id, into / TABLES / split)
-                    segments += [_segments(canonical)] if plan.layout.segmentations else []
-                    advance(1)
-            if segments:
-                pl.concat(segments).write_parquet(into / SEGMENTATION / f"{split}.parquet", mkdir=True)
+        for split in plan.by_split():
+            writers = write_split(lake, plan, program, layouts, split, fitter, into, advance)
             statistics = fitter.fitted() if split is Split.TRAIN else statistics
-            for export_format, writer in writers.items():
-                if not exported[export_format][split].episodes:
+            for export_format, (writer, counts) in writers.items():
+                exported[export_format][split] = counts
+                if not counts.episodes:
                     raise EgodataError(
                         f"{export_format.title} has no masks, and no episode of {split} has two valid steps in a row. "
                         "If its actions or its state are slower than the export, "
@@ -71,6 +54,39 @@ def write_exports(
         for export_format, layout in layouts.items()
     }
     return written, statistics
+
+
+def write_split(
+    lake: Lake,
+    plan: Plan,
+    program: Program,
+    layouts: Mapping[Format, Layout],
+    split: Split,
+    fitter: StatisticsAccumulator,
+    into: Path,
+    advance: progress.Advance = lambda _: None,
+    shard: Shard | None = None,
+) -> dict[Format, tuple[Writer, ExportedEpisodes]]:
+    """Write a split's episodes in each format. Return the writers, closed but not finished, with their counts."""
+    writers, segments = {}, []
+    with ExitStack() as stack:
+        for export_format, layout in layouts.items():
+            (root := into / export_format.name / split).mkdir(parents=True)
+            writer = export_format.writer(Destination(root, split, plan, program, layout, shard))
+            writers[export_format] = stack.enter_context(closing(writer)), ExportedEpisodes(export_format, layout)
+        for canonical in canonical_episodes(lake, plan, plan.by_split()[split], shard and shard.stand_ins):
+            if split is Split.TRAIN:
+                fitter.add(canonical)
+            for writer, exported in writers.values():
+                for part in exported.of(canonical):
+                    writer.add(part)
+            tables = canonical.native.rows(canonical.episode, requested_only=True)
+            write_streams(tables, canonical.episode.id, into / TABLES / split)
+            segments += [_segments(canonical)] if plan.layout.segmentations else []
+            advance(1)
+    if segments:
+        pl.concat(segments).write_parquet(into / SEGMENTATION / f"{split}.parquet", mkdir=True)
+    return writers
 
 
 def _segments(canonical: CanonicalEpisode) -> pl.DataFrame:

@@ -7,9 +7,8 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -18,6 +17,7 @@ from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.machine import machine_fault
+from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.release import Contents, Findings
 from egodata_assets.core.subprocesses import most_processes
 
@@ -79,37 +79,52 @@ def stored_results(lake: Lake, release: Derived[Contents]) -> dict[str, Derived[
     return {name: result for name, result in results.items() if result}
 
 
+def unproven(lake: Lake, release: Derived[Contents], proof_names: Sequence[str]) -> list[str]:
+    """Return those of the proofs that have no result yet."""
+    return [name for name in proof_names if not lake.store.entry(record_key(release, name))]
+
+
 def run_proofs(lake: Lake, release: Derived[Contents], proof_names: Sequence[str]) -> None:
-    """Run those of the proofs that have no result yet, and store their findings.
+    """Run those of the proofs that have no result yet, on this machine, and store their findings.
 
     A proof that cannot run raises and stores nothing, so the next build tries again.
     """
-    remaining = [name for name in proof_names if not lake.store.entry(record_key(release, name))]
-    ordered = sorted(remaining, key=_SEPARATE_LABELS.__contains__)
+    if remaining := unproven(lake, release, proof_names):
+        with lake.new_folder() as scratch:
+            for name in run_side_by_side(lake, release, remaining, release.files, scratch):
+                store_findings(lake, release, name, partial(collect_output, scratch / name))
+
+
+def store_findings(lake: Lake, release: Derived[Contents], name: str, make: Callable[[Path], Findings]) -> None:
+    """Commit a proof's findings, with the evidence that `make` writes into the given folder."""
+    lake.commit(record_key(release, name), Step(name, VERSION, {"release": release.folder}), Findings, make)
+
+
+def run_side_by_side(
+    lake: Lake, release: Derived[Contents], proof_names: Sequence[str], files: Collection[str], scratch: Path
+) -> Iterator[str]:
+    """Run proofs on these files of a release, and yield each one's name once its output is in SCRATCH/NAME."""
+    ordered = sorted(proof_names, key=_SEPARATE_LABELS.__contains__)
     groups = {label: list(names) for label, names in groupby(ordered, lambda n: _SEPARATE_LABELS.get(n, _SHARED_LABEL))}
-    if not groups:
-        return
-    with lake.new_folder() as scratch, ThreadPoolExecutor(1) as beside:
-        folder = _link_locally(lake, release, scratch / "release")
-        # A fresh cache, or `datasets` could answer from an older file. The Hub is never called.
-        offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(scratch), "HF_DATASETS_CACHE": str(scratch)}
-        arguments = [lake.store.url(), release.location, str(folder), str(scratch)]
-        finish: dict[str, Callable[[], None]] = {
-            label: partial(run_in_subprocess, [*arguments, *names], offline) for label, names in groups.items()
+    folder = link_locally(lake, release, files, scratch / "release")
+    # A fresh cache, or `datasets` could answer from an older file. The Hub is never called.
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(scratch), "HF_DATASETS_CACHE": str(scratch)}
+    arguments = [lake.store.url(), release.location, str(folder), str(scratch)]
+    threads = ThreadPoolExecutor(max(most_processes(), 1))
+    try:
+        runs = {
+            label: threads.submit(run_in_subprocess, [*arguments, *names], offline) for label, names in groups.items()
         }
-        if TABLES in remaining and len(groups) > 1 and most_processes() > 1:  # it is short, and nearly all imports
-            tables = _SEPARATE_LABELS[TABLES]
-            finish[tables] = beside.submit(copy_context().run, finish[tables]).result
         for label, names in groups.items():
             with progress.task(label, None):
                 try:
-                    finish[label]()
+                    runs[label].result()
                 except ProofProcessError as error:
                     failure = EgodataError(f"{label} could not run: {error}. Fix that, then build again.")
                     raise machine_fault(failure) or failure from None
-            for name in names:
-                step = Step(name, VERSION, {"release": release.folder})
-                lake.commit(record_key(release, name), step, Findings, partial(_collect_output, scratch / name))
+            yield from names
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def run_in_subprocess(arguments: Sequence[str], environment: Mapping[str, str]) -> None:
@@ -126,14 +141,15 @@ def run_in_subprocess(arguments: Sequence[str], environment: Mapping[str, str]) 
         raise ProofProcessError((done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1])
 
 
-def _collect_output(output: Path, into: Path) -> Findings:
+def collect_output(output: Path, into: Path) -> Findings:
+    """Copy the evidence in a proof's output into a folder, and return its findings."""
     shutil.copytree(output, into, ignore=shutil.ignore_patterns(FINDINGS), dirs_exist_ok=True)
     return Findings.model_validate_json((output / FINDINGS).read_bytes())
 
 
-def _link_locally(lake: Lake, release: Derived[Contents], target: Path) -> Path:
-    """Link the release's files into a local folder. Each is verified first, as findings are bound to its checksum."""
-    for name in release.files:
+def link_locally[T: Record](lake: Lake, record: Derived[T], files: Collection[str], target: Path) -> Path:
+    """Link a step's files into a local folder. Each is verified first, as findings are bound to its checksum."""
+    for name, path in zip(files, lake.map(partial(lake.payload, record), files), strict=True):
         (target / name).parent.mkdir(parents=True, exist_ok=True)
-        (target / name).symlink_to(lake.payload(release, name))
+        (target / name).symlink_to(path)
     return target

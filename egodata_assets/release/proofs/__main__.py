@@ -13,6 +13,7 @@ from egodata_assets.core.records.checks import Check
 from egodata_assets.core.records.release import Contents, Findings
 from egodata_assets.core.runtime import collect_garbage_less_often
 from egodata_assets.release.proofs import FINDINGS, FORMAT_PREFIX, loaders
+from egodata_assets.release.proofs.imports import import_sparingly
 from egodata_assets.release.proofs.loader_checks import ValidationContext
 
 
@@ -36,6 +37,7 @@ def main(arguments: Sequence[str]) -> None:
 
 if __name__ == "__main__":
     collect_garbage_less_often()
+    import_sparingly(sys.argv[5:])
     try:
         main(sys.argv[1:])
     except EgodataError as error:

@@ -28,16 +28,20 @@ class LeRobotLoader(Reopened):
     has_windows = True
 
     def __init__(self, destination: Destination) -> None:
-        layout = destination.layout
-        self._destination, self._first_index, self._rows_in = destination, 0, cache(_rows_of_each_episode)
+        layout, shard, split = destination.layout, destination.shard, destination.split
+        self._destination, self._rows_in = destination, cache(_rows_of_each_episode)
+        self._first_index = self._first_row = shard.first_frames[split] if shard else 0
+        own = shard.plan.by_split()[split] if shard else []
+        self._episodes = [episode.index for episode in own] or None
         self._windowed_keys = ["index", *list(layout.cameras)[:1], *sorted(layout.features)[:1]]
         self._dataset = self._open({})
         self._windowed = self._open(dict.fromkeys(self._windowed_keys, _WINDOW))
         self._ids = pl.read_parquet(destination.root / EPISODE_IDS_PATH, glob=False)["id"]
         meta = self._dataset.meta
-        if float(meta.fps) != float(layout.rate_hz) or meta.total_frames != len(self._dataset.hf_dataset):
+        elsewhere = shard.split_frames[split] - sum(episode.frames for episode in own) if shard else 0
+        if float(meta.fps) != float(layout.rate_hz) or meta.total_frames != len(self._dataset.hf_dataset) + elsewhere:
             raise ValueError(f"its metadata states {meta.total_frames} frames at {meta.fps} fps, which is wrong")
-        self.loader, self.episodes = f"lerobot {version('lerobot')}", self._dataset.num_episodes
+        self.loader, self.episodes = f"lerobot {version('lerobot')}", meta.total_episodes
         self.names = {key: meta.features[key]["names"] for key in layout.features}
         self.statistics = meta.stats or {}
         self.codec = "av1" if any(meta.features[k]["info"]["video.codec"] == "av1" for k in layout.cameras) else "h264"
@@ -47,14 +51,18 @@ class LeRobotLoader(Reopened):
 
         seconds = {key: [float(n / self._destination.layout.rate_hz) for n in steps] for key, steps in windows.items()}
         return LeRobotDataset(
-            "local/proof", root=self._destination.root, return_uint8=True, delta_timestamps=seconds or None
+            "local/proof",
+            root=self._destination.root,
+            episodes=self._episodes,
+            return_uint8=True,
+            delta_timestamps=seconds or None,
         )
 
     def load(self, canonical: CanonicalEpisode, steps: Sequence[int]) -> Loaded:
         """Read an episode back, and test its indices, time windows, batches and language."""
         dataset, index = self._dataset, canonical.episode.index
         stated = dataset.meta.episodes[index]
-        rows = range(stated["dataset_from_index"], stated["dataset_to_index"])
+        rows = range(stated["dataset_from_index"] - self._first_row, stated["dataset_to_index"] - self._first_row)
         table = dataset.hf_dataset.data.table.slice(rows.start, len(rows))
         values = {name: _as_numpy(table[name]) for name in (*canonical.columns, *INDEX_TYPES)}
         tasks = list(dataset.meta.tasks.index[values["task_index"]])

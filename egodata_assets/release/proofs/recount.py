@@ -40,6 +40,15 @@ class Recount:
                 rows = canonical.valid_rows(key).astype(np.float64)
                 tally.add(np.nan_to_num(rows), ~np.isnan(rows))
 
+    def counts(self) -> dict[str, list[Any]]:
+        """Return what has been counted, for `add_counts` of a check of the same statistics."""
+        return {key: tally.counts.tolist() for key, tally in self._tallies.items()}
+
+    def add_counts(self, counts: Mapping[str, list[Any]]) -> None:
+        """Add what another shard counted."""
+        for key, tally in self._tallies.items():
+            tally.counts += counts[key]
+
     def faults(self) -> Iterator[str]:
         """Yield a message for each statistic that is missing or wrong."""
         yield from (f"it lacks statistics of {key}" for key in self._missing)
@@ -56,8 +65,9 @@ class _Tally:
         self._quantiles = {"min": 0.0, "max": 1.0} | {
             n: int(n[1:]) / 100 for n in stated if n[0] == "q" and n[1:].isdigit()
         }
-        self._sums = np.zeros((3, width))  # the count, and the first two moments about the stated mean
-        self._ranks = {name: np.zeros((2, width)) for name in self._quantiles}
+        self.counts = np.zeros((3 + 2 * len(self._quantiles), width))
+        self._sums = self.counts[:3]  # the count, and the first two moments about the stated mean
+        self._ranks = dict(zip(self._quantiles, self.counts[3:].reshape(-1, 2, width), strict=True))
 
     def add(self, rows: NDArray[np.float64], weights: NDArray[Any]) -> None:
         """Count these rows, each value with its weight."""

@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, is_dataclass
+from itertools import batched
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,8 @@ from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.curation.rig_lags import CaptureLags, pool_lags
 from egodata_assets.release.labels import CaptureLabels
+
+_CAPTURES_AT_A_TIME = 100
 
 
 class _Signed(Record):
@@ -100,10 +103,16 @@ class Survey:
         survey, episodes = cls(people={waiver.by for waiver in plan.waivers.values()}), defaultdict(list)
         for episode in plan.episodes:
             episodes[episode.capture].append(episode)
+
+        def survey_one(capture: PinnedCapture) -> Self:
+            (part := cls())._add(lake, capture, episodes[capture.id])
+            return part
+
         with progress.task("Writing the report", len(plan.captures)) as advance:
-            for capture in plan.captures:
-                survey._add(lake, capture, episodes[capture.id])
-                advance(1)
+            for captures in batched(plan.captures, _CAPTURES_AT_A_TIME):
+                for part in lake.map(survey_one, captures):
+                    _add_counts(survey, part)
+                advance(len(captures))
         return survey
 
     def _add(self, lake: Lake, capture: PinnedCapture, episodes: Sequence[ReleasedEpisode]) -> None:
@@ -168,3 +177,17 @@ class Survey:
             distinct |= {entry.label.id: entry for entry in entries}
         counts.by_origin.update(entry.label.origin for entry in distinct.values())
         counts.accepted += sum(entry.status is ReviewStatus.ACCEPTED for entry in distinct.values())
+
+
+def _add_counts(total: Any, part: Any) -> None:
+    """Add each field of a survey, or of one of its groups of counts, to the same field of another."""
+    for name, value in vars(part).items():
+        if is_dataclass(value):
+            _add_counts(getattr(total, name), value)
+        elif isinstance(value, set | Counter):
+            getattr(total, name).update(value)
+        elif isinstance(value, dict):
+            for key, counts in value.items():
+                getattr(total, name)[key].update(counts)
+        else:
+            vars(total)[name] += value
