@@ -224,10 +224,9 @@ class S3Store(Store):
         def send(upload: dict[str, Any]) -> Iterator[str]:
             for number, start in enumerate(range(0, size_bytes, _COPY_PART_BYTES), 1):
                 span = f"bytes={start}-{min(start + _COPY_PART_BYTES, size_bytes) - 1}"
-                part = upload | ({"CopySourceRange": span} if size_bytes > _COPY_PART_BYTES else {})
-                yield self.client.upload_part_copy(**part, PartNumber=number, CopySource=origin)["CopyPartResult"][
-                    "ETag"
-                ]  # type: ignore[arg-type]
+                part: dict[str, Any] = upload | {"PartNumber": number, "CopySource": origin}
+                part |= {"CopySourceRange": span} if size_bytes > _COPY_PART_BYTES else {}
+                yield self.client.upload_part_copy(**part)["CopyPartResult"]["ETag"]
 
         if size_bytes:
             self._if_absent(key, mark, partial(self._upload_in_parts, key, send, mark))

@@ -74,7 +74,7 @@ def write_split(
             (root := into / export_format.name / split).mkdir(parents=True)
             writer = export_format.writer(Destination(root, split, plan, program, layout, shard))
             writers[export_format] = stack.enter_context(closing(writer)), ExportedEpisodes(export_format, layout)
-        for canonical in canonical_episodes(lake, plan, plan.by_split()[split], shard and shard.stand_ins):
+        for canonical in canonical_episodes(lake, plan, plan.by_split()[split], shard.stand_ins if shard else None):
             if split is Split.TRAIN:
                 fitter.add(canonical)
             for writer, exported in writers.values():

@@ -108,7 +108,13 @@ def run_side_by_side(
     groups = {label: list(names) for label, names in groupby(ordered, lambda n: _SEPARATE_LABELS.get(n, _SHARED_LABEL))}
     folder = link_locally(lake, release, files, scratch / "release")
     # A fresh cache, or `datasets` could answer from an older file. The Hub is never called.
-    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(scratch), "HF_DATASETS_CACHE": str(scratch)}
+    # A batch of the loader's is too small to share among threads, which would only spin.
+    offline = {
+        "OMP_NUM_THREADS": "1",
+        "HF_HUB_OFFLINE": "1",
+        "HF_HOME": str(scratch),
+        "HF_DATASETS_CACHE": str(scratch),
+    }
     arguments = [lake.store.url(), release.location, str(folder), str(scratch)]
     threads = ThreadPoolExecutor(max(most_processes(), 1))
     try:

@@ -1,14 +1,18 @@
 """Spares a proof the parts of its libraries that it does not use, which are most of what it would cost.
 
-Nothing here replaces any code: a package is either loaded late, or is an optional one that looks not installed.
+A package is loaded only once it is used, or is an optional one that looks not installed. The loaders are unchanged.
 """
 
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from importlib import import_module
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any, override
+
+from egodata_assets.core.runtime import without_collecting_garbage
 
 # Imported by a library's top module, and loaded here only once a name in them is used.
 _DEFERRED = frozenset(
@@ -20,23 +24,42 @@ _DEFERRED = frozenset(
         "scipy.stats",
     }
 )
-# What each proof's library would import only because it is installed.
-_OPTIONAL = {
-    "expectations": {"torch", "transformers", "rfc3987_syntax"},
-    "croissant": {"torch", "transformers", "rfc3987_syntax"},
-    "format-lerobot": {"transformers", "rfc3987_syntax"},
-    "format-parquet": {"torch", "transformers", "rfc3987_syntax"},
+# For each proof, its library, and what that would import only because it is installed.
+_LIBRARIES = {
+    "expectations": ("great_expectations", ("rfc3987_syntax", "sqlalchemy", "boto3", "botocore", "shapely")),
+    "croissant": ("mlcroissant", ("torch",)),
+    "format-lerobot": ("lerobot.datasets.lerobot_dataset", ("transformers",)),
 }
+_OTHER_PROOFS = ("format-groot", "format-parquet", "format-webdataset")  # which need none of that
 
 
+@without_collecting_garbage()
 def import_sparingly(proofs: Collection[str]) -> None:
-    """Prepare a process that will run only these proofs. What it has imported already stays."""
-    if not all(proof in _OPTIONAL for proof in proofs):
+    """Import the libraries of a process that will run only these proofs."""
+    if not all(proof in (*_LIBRARIES, *_OTHER_PROOFS) for proof in proofs):
         return
-    for name in set.intersection(*(_OPTIONAL[proof] for proof in proofs)):
-        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
-    if not any(isinstance(finder, _DeferringFinder) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _DeferringFinder())
+    for library, optional in (_LIBRARIES[proof] for proof in _LIBRARIES if proof in proofs):
+        hidden = [name for name in optional if name not in sys.modules]
+        sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+        sys.meta_path.insert(0, finder := _DeferringFinder())
+        try:
+            with _without_compiler() if library.startswith("lerobot") else nullcontext():
+                import_module(library)
+        finally:
+            sys.meta_path.remove(finder)
+            for name in hidden:
+                del sys.modules[name]
+
+
+@contextmanager
+def _without_compiler() -> Iterator[None]:
+    """torchvision marks a function as not to be compiled, which imports the compiler. A proof compiles nothing."""
+    compiler: Any = import_module("torch.compiler")
+    disable, compiler.disable = compiler.disable, lambda function=None, **_: function or (lambda marked: marked)
+    try:
+        yield
+    finally:
+        compiler.disable = disable
 
 
 class _DeferringFinder(MetaPathFinder):

@@ -98,7 +98,7 @@ def read_back(
         recount, written = _recount_for(reading, layout), context.contents.written[name]
         frames, first = written.frames[split], shard.first_frames[split] if shard else 0
         random_steps = random.Random(plan.digest).sample(range(frames), min(RANDOM_STEPS, frames))
-        for whole in canonical_episodes(context.lake, plan, episodes, shard and shard.stand_ins):
+        for whole in canonical_episodes(context.lake, plan, episodes, shard.stand_ins if shard else None):
             if split is Split.TRAIN:
                 recount.add(whole)
             for canonical in selection.of(whole):

@@ -3,11 +3,14 @@
 LeRobot's loader, which every release needs, reads a range of episodes in each shard. Any other proof is one shard.
 """
 
+import io
 import json
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stderr
 from dataclasses import asdict
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import polars as pl
@@ -39,11 +42,9 @@ class LoadOrder(Order):
 
     def carry_out(self, lake: Lake, into: Path) -> None:
         """Write what the loader returned, for the join to judge."""
-        import_sparingly([_PROOF])
-        import datasets
-
-        with lake.new_folder() as scratch:
-            datasets.config.HF_DATASETS_CACHE = scratch / "cache"  # so that it goes with this shard
+        with lake.new_folder() as scratch, redirect_stderr(io.StringIO()):  # the loader's warnings are not the build's
+            import_sparingly([_PROOF])
+            vars(import_module("datasets.config"))["HF_DATASETS_CACHE"] = scratch / "cache"  # to go with this shard
             folder = proofs.link_locally(lake, self.release, self.release.files, scratch / "release")
             contents = self.release.result.model_copy(update={"plan": self.shard.plan})
             readings = loaders.read_back(ValidationContext(lake, contents, folder, into), _FORMAT, shard=self.shard)

@@ -154,7 +154,7 @@ def _work_on(
 def _process(lake: Lake) -> Iterator[Subprocess]:
     """Yield a process that lasts from shard to shard, so that it imports a loader once."""
     with lake.new_folder() as cache:
-        process = Subprocess({"HF_HUB_OFFLINE": "1", "HF_HOME": str(cache)})
+        process = Subprocess({"HF_HUB_OFFLINE": "1", "HF_HOME": str(cache), "OMP_NUM_THREADS": "1"})
         try:
             yield process
         finally:

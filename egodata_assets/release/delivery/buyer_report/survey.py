@@ -104,7 +104,7 @@ class Survey:
         for episode in plan.episodes:
             episodes[episode.capture].append(episode)
 
-        def survey_one(capture: PinnedCapture) -> Self:
+        def survey_one(capture: PinnedCapture) -> "Survey":
             (part := cls())._add(lake, capture, episodes[capture.id])
             return part
 
