@@ -14,9 +14,9 @@ from benchmarks.chaos.topology import MissingProgramError, topology
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.chaos")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--short", action="store_true", help="6 captures and each fault once, in place of 200")
+    parser.add_argument("--short", action="store_true", help="12 captures and each fault once, in place of 200")
     arguments = parser.parse_args()
-    count, planned = (6, faults.EACH_ONCE) if arguments.short else (200, faults.MANY)
+    count, planned = (12, faults.EACH_ONCE) if arguments.short else (200, faults.MANY)
     folder, started_s = Path(tempfile.mkdtemp(prefix="egodata-chaos-")), time.monotonic()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped."))  # so that the servers stop too
 
@@ -25,7 +25,7 @@ def main():
 
     say(f"seed {arguments.seed}; the logs are in {folder}, which stays if the run fails")
     try:
-        with topology(folder, captures.PROGRAMS, arguments.seed) as site:
+        with topology(folder, captures.programs(count), arguments.seed) as site:
             site.start("code", "ui", "proxy")
             run = FaultRun(site, count, arguments.seed, say)
             run.through(planned)

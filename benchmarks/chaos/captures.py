@@ -16,8 +16,13 @@ from egodata_assets.release.versions import ReleaseName
 from egodata_assets_tests import factories as make
 
 RELEASE = ReleaseName("tiny", "1.0.0")
-PROGRAMS = {"tiny.yaml": "extends: ego\nprivacy: {redact: []}\nexport: {width: 128, height: 96}\n"}
 _VERDICTS = ("accept", "repeat", "accept", "quarantine", "repair", "reject", *["accept"] * 14)
+
+
+def programs(count):
+    """With which a release of so many captures has from four to eight shards."""
+    export = f"{{width: 128, height: 96, episodes_per_shard: {max(count // 8, 2)}}}"
+    return {"tiny.yaml": f"extends: ego\nprivacy: {{redact: []}}\nexport: {export}\n"}
 
 
 def plant(folder, count, seed):

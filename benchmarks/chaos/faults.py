@@ -7,7 +7,7 @@ from contextlib import suppress
 from benchmarks.chaos.topology import WORKERS
 
 
-def _busy_worker(site):
+def busy_worker(site):
     def busy():
         return next((each for each in WORKERS if any(site.scratch(each).glob(".egodata-work-*"))), None)
 
@@ -16,14 +16,14 @@ def _busy_worker(site):
 
 def kill_a_worker(run, upload):
     upload()
-    run.site.kill(worker := _busy_worker(run.site))
+    run.site.kill(worker := busy_worker(run.site))
     run.site.start(worker)
     run.injected["workers killed in a run"] += 1
 
 
 def _restart(run, upload, name, said):
     upload()
-    _busy_worker(run.site)
+    busy_worker(run.site)
     run.site.kill(name)
     time.sleep(run.chance.uniform(1, 6))
     run.site.start(name)

@@ -9,6 +9,7 @@ from unittest import mock
 
 from benchmarks.chaos import captures, network
 from benchmarks.chaos.captures import RELEASE
+from benchmarks.chaos.faults import busy_worker
 from benchmarks.chaos.topology import BUCKET, WORKERS
 from egodata_assets import catalog
 from egodata_assets.capture import ledger
@@ -38,11 +39,15 @@ class FaultRun:
         self.site.start("daemon", *WORKERS)
         self.site.network.share, self.site.network.planned = FAULTY_REQUESTS, [*network.FAULTS]
         self._take_in(self.chance.sample(faults, len(faults)))
+        finished_shards = self._kill_workers_in_shards()
         self._build_twice_at_once()
         self.site.network.share = 0
         self._come_to_rest()
         self.injected += self.site.network.injected
         self.figures["runs"] = dict(self.site.sql("select status, count(*) from runs group by 1 order by 2 desc"))
+        batches = "select count(*) from runs where pipeline_name = 'process_capture' and partition is null"
+        self.figures["runs of several captures"] = self.site.sql(batches)[0][0]
+        self._no_finished_shard_was_done_again(finished_shards)
         home = {"EGODATA_HOME": str(self.site.folder / "control")}
         with mock.patch.dict(os.environ, home), open_lake(f"s3://{BUCKET}/lake", lambda: self._admin) as lake:
             self._each_capture_has_the_one_right_verdict(lake)
@@ -91,20 +96,57 @@ class FaultRun:
 
         self.site.wait_for(is_at_rest, "every run to end, and the catalog", every_s=2)
 
+    def _launch_a_build(self):
+        """From the Launchpad, through the proxy."""
+        config = {"ops": {"build_version": {"config": {"program": RELEASE.program, "version": RELEASE.version}}}}
+        query = {"query": _LAUNCH, "variables": {"config": config}}
+        answer = self.site.browser("robin").post(f"{self.site.url('ui')}/graphql", json=query, timeout=600).json()
+        assert answer["data"]["launchRun"]["__typename"] == "LaunchRunSuccess", answer
+        return answer["data"]["launchRun"]["run"]["id"]
+
+    def _finished_shards(self):
+        """The objects of each, by its folder."""
+        objects = self._objects("working/_shards/")
+        folders = (key.removesuffix("record.json") for key in objects if key.endswith("/record.json"))
+        return {
+            shard: {key: version for key, version in objects.items() if key.startswith(shard)}
+            for shard in folders
+            if "/orders-" not in shard
+        }
+
+    def _kill_workers_in_shards(self):
+        """First one that helps a build, and then the build's own. Gives the shards that were finished by then."""
+        self.say("killing workers in shards")
+        site, finished = self.site, {}
+        self._come_to_rest()
+        build = self._launch_a_build()
+        builder = busy_worker(site)
+        for worker in sorted(WORKERS, key=builder.__eq__):
+
+            def is_in_a_shard(worker=worker):
+                assert (build,) in self._unfinished(), f"the build ended before {worker} could be killed in a shard"
+                return worker in site.workers_in_a_shard() and self._finished_shards()
+
+            site.wait_for(is_in_a_shard, f"{worker} to take a shard", every_s=0.2)
+            site.kill(worker)
+            finished = self._finished_shards() | finished
+            self.injected["workers killed in a shard"] += 1
+        site.start(*WORKERS)
+        return finished
+
+    def _no_finished_shard_was_done_again(self, finished):
+        at_the_end = self._finished_shards()
+        again = [shard for shard, objects in finished.items() if at_the_end[shard] != objects]
+        assert not again, f"these shards were done again: {again}"
+        assert len(at_the_end) > len(finished) > 0
+        self.figures["shards"] = {"finished before a kill, and not done again": len(finished), "all": len(at_the_end)}
+
     def _build_twice_at_once(self):
-        """From the Launchpad, through the proxy. A build that a fault broke is launched again, as a person would."""
+        """A build that a fault broke is launched again, as a person would."""
         self.say("building twice at once")
         self.site.wait_for(lambda: not self._unfinished(), "both workers to be free")
-        config = {"ops": {"build_version": {"config": {"program": RELEASE.program, "version": RELEASE.version}}}}
-
-        def launch():
-            query = {"query": _LAUNCH, "variables": {"config": config}}
-            answer = self.site.browser("robin").post(f"{self.site.url('ui')}/graphql", json=query, timeout=600).json()
-            assert answer["data"]["launchRun"]["__typename"] == "LaunchRunSuccess", answer
-            return answer["data"]["launchRun"]["run"]["id"]
-
         for _ in range(3):
-            pair = (launch(), launch())
+            pair = (self._launch_a_build(), self._launch_a_build())
             self.site.wait_for(lambda pair=pair: not set(pair) & {run for (run,) in self._unfinished()}, "builds", 2)
             query = "select status, start_time, end_time from runs where run_id in %s"
             statuses, starts, ends = zip(*self.site.sql(query, pair), strict=True)

@@ -128,6 +128,17 @@ class Topology:
         """Its own small disk, which is mounted for its processes alone."""
         return Path(f"/proc/{self.processes[worker].pid}/root{self.folder / worker / 'tmp'}")
 
+    def workers_in_a_shard(self):
+        """Those that hold a claim, which is a lock in Postgres."""
+        query = "select client_port from pg_locks join pg_stat_activity using (pid) where locktype = 'advisory'"
+        ports, found = {port for (port,) in self.sql(query)}, set()
+        for worker in WORKERS if ports else ():
+            with suppress(psutil.NoSuchProcess):
+                family = psutil.Process(self.processes[worker].pid).children(recursive=True)
+                if ports & {connection.laddr.port for each in family for connection in each.net_connections("tcp4")}:
+                    found.add(worker)
+        return found
+
     # Processes
 
     def start(self, *names):

@@ -23,16 +23,16 @@ def installed_servers():
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with topology(tmp_path_factory.mktemp("site"), captures.PROGRAMS) as started:
+    with topology(tmp_path_factory.mktemp("site"), captures.programs(12)) as started:
         started.start("code", "ui", "proxy")
         yield started
 
 
 @pytest.mark.slow
 def test_a_short_fault_run_gives_each_capture_one_verdict_and_loses_nothing(site):
-    run = FaultRun(site, 6, seed=0)
+    run = FaultRun(site, 12, seed=0)
     run.through(faults.EACH_ONCE)
-    assert len(+run.injected) == len(faults.EACH_ONCE) + len(network.FAULTS) + 1, run.injected
+    assert len(+run.injected) == len(faults.EACH_ONCE) + len(network.FAULTS) + 2, run.injected
     site.kill("ui")  # the run dropped the database under it, and later tests launch through it
     site.start("ui")
 

@@ -148,15 +148,11 @@ def test_a_proof_in_shards_gives_the_checks_of_a_whole_one(done, platform):
 
 
 def test_a_proof_in_shards_fails_for_wrong_pictures_and_statistics(done, platform, monkeypatch):
-    def from_the_start(path, clip, frames, scratch):
-        return (
-            [(path, range(len(frames)) if len(done) == 2 else frames)]
-            if not frames.start % 2 or len(done) == 2
-            else original(path, clip, frames, scratch)
-        )
+    def from_the_start_in_the_last_shard(path, clip, frames, *others):
+        return pieces_of(path, clip, range(len(frames)) if len(done) == 2 else frames, *others)
 
-    original = files.pieces_of
-    monkeypatch.setattr(files, "pieces_of", from_the_start)
+    pieces_of = files.pieces_of
+    monkeypatch.setattr(files, "pieces_of", from_the_start_in_the_last_shard)
     with monkeypatch.context() as patch:  # the join forgets all but the first shard's values
         fetched = "egodata_assets.release.exports.sharded.ShardedExport._fetched"
         patch.setattr(fetched, lambda self, shards, name: [self._lake.payload(shards[0], name)])
