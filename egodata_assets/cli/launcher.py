@@ -17,6 +17,7 @@ from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import CannotStoreError, EgodataError, counted, explain
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.machine import writing_to
+from egodata_assets.core.runtime import keep_arrow_from_importing_pandas
 from egodata_assets.defs import ingest_jobs, services
 from egodata_assets.defs import instance as lasting
 from egodata_assets.defs.captures import JUDGING, CapturesFailedError
@@ -161,7 +162,10 @@ def _run_job(
         ingest_jobs.run_here(_job_named(job), instance, partitions, ops, {lasting.COMMAND_TAG: command})
 
 
-_own_instance = cache(lasting.open_instance)
+@cache
+def _own_instance() -> dg.DagsterInstance:
+    keep_arrow_from_importing_pandas()
+    return lasting.open_instance()
 
 
 def _process_batch(command: str, instance: dg.DagsterInstance | None, batch: Sequence[str]) -> dict[str, str]:

@@ -4,7 +4,8 @@ import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -60,14 +61,8 @@ class Chart:
 
     def text(self, x: float, y: float, text: str, anchor: str = "la", colour: str = "black") -> None:
         """Write text at a pixel. `anchor` is as in Pillow. The font has only ASCII, so other letters become `?`."""
-        self._draw.text(
-            (x, y),
-            text.encode("ascii", "replace").decode(),
-            colour,
-            _font(),
-            anchor,
-            align="right" if anchor[0] == "r" else "left",
-        )
+        mask, left, top = _lettering(text.encode("ascii", "replace").decode(), anchor)
+        self._draw.bitmap((round(x) + left, round(y) + top), mask, colour)
 
     @contextmanager
     def plot(self, box: Box, x_range: Range, y_range: Range, x_label: str, *, y_axis: bool = False) -> Iterator[Plot]:
@@ -119,6 +114,16 @@ def ticks(whole: Range) -> list[tuple[float, str]]:
     decimals = max(0, -math.floor(math.log10(step)))
     numbers = range(math.ceil(whole[0] / step), math.floor(whole[1] / step) + 1)
     return [(number * step, f"{number * step:.{decimals}f}") for number in numbers]
+
+
+@lru_cache(maxsize=256)
+def _lettering(text: str, anchor: str) -> tuple[Image.Image, int, int]:
+    """Return a text's mask, and its corner's offset from the anchor. Most labels recur in every capture's charts."""
+    style: dict[str, Any] = {"font": _font(), "anchor": anchor, "align": "right" if anchor[0] == "r" else "left"}
+    left, top, right, bottom = map(math.floor, ImageDraw.Draw(Image.new("L", (1, 1))).textbbox((0, 0), text, **style))
+    mask = Image.new("L", (right - left + 1, bottom - top + 1))
+    ImageDraw.Draw(mask).text((-left, -top), text, 255, **style)
+    return mask, left, top
 
 
 @cache

@@ -43,6 +43,7 @@ class Mask:
     def __init__(self, stand_ins: Mapping[str, str] | None = None, ids: Iterable[str] = ()) -> None:
         self._stand_ins, self._ids = dict(stand_ins or {}), set(ids)
         self._mentions = Mentions(self._stand_ins.keys() - self._ids, self._ids)
+        self._masked: dict[str, str] = {}  # most cells of a table are the same few words
 
     @classmethod
     def of(cls, lake: Lake, captures: Iterable[str], more: Mapping[str, str] | None = None) -> Self:
@@ -83,8 +84,12 @@ class Mask:
 
     def __call__(self, text: str) -> str:
         """Mask names and quotations, and rewrite advice."""
-        text = _QUOTED.sub(lambda match: match[0] if match[0][1:-1] in self._ids else "[quote]", for_dagster(text))
-        return self.of_names(text)
+        if text not in self._masked:
+            unquoted = _QUOTED.sub(
+                lambda quote: quote[0] if quote[0][1:-1] in self._ids else "[quote]", for_dagster(text)
+            )
+            self._masked[text] = self.of_names(unquoted)
+        return self._masked[text]
 
     def of_names(self, text: str) -> str:
         """Mask names, contact details and files, and leave quotations."""

@@ -133,7 +133,10 @@ class Meta:
 
     def _rows_with(self, values: dict[str, Any]) -> list[dict[str, Any]]:
         if isinstance(self._table, list):
-            return [row for row in self._table if all(row.get(name) == value for name, value in values.items())]
+            rows = self._table
+            for name, value in values.items():
+                rows = [row for row in rows if row.get(name) == value]
+            return rows
         return self._table.filter(True, *(pl.col(name) == value for name, value in values.items())).to_dicts()
 
     def episodes(self, **values: Any) -> list[Episode]:

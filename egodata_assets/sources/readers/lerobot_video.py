@@ -100,12 +100,13 @@ def _frame_times(episode: EpisodeRows, span: VideoSpan, end_s: float) -> tuple[f
         if track is None or track.codec_context is None or not track.time_base:
             raise ReadError(f"{span.file} has no video in a codec that can be decoded here. Encode it as H.264.")
         start_s, times_s = float((track.start_time or 0) * track.time_base), []
+        numerator, denominator = track.time_base.as_integer_ratio()
         try:
             if span.from_s > _MARGIN_S:
                 container.seek(int((span.from_s - _MARGIN_S) / track.time_base), stream=track)
             for packet in container.demux(track):
                 if packet.pts is not None and packet.size and not packet.is_discard:
-                    times_s.append(float(packet.pts * track.time_base))
+                    times_s.append(packet.pts * numerator / denominator)
                     if times_s[-1] > start_s + end_s + _MARGIN_S:
                         break
         except av.FFmpegError as error:

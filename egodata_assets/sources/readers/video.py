@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from typing import Literal
@@ -39,7 +39,7 @@ class _DecodeStats:
     # An edit list discards some packets, and a cut without re-encoding leaves some before its first keyframe.
     shown_packets: int = 0
     frames: int = 0
-    end_s: Fraction = Fraction(0)  # the latest end of any track's packets
+    ends: dict[int, int] = field(default_factory=dict)  # by track, the latest end of its packets, in its time base
     damage: str | None = None
 
 
@@ -140,9 +140,10 @@ def _decode(container: InputContainer, track: VideoStream, stats: _DecodeStats) 
     first_keyframe_pts = None
     try:
         for packet in container.demux():
-            if packet.pts is not None and packet.time_base:
-                stats.end_s = max(stats.end_s, (packet.pts + (packet.duration or 0)) * packet.time_base)
-            if packet.stream.index != track.index:
+            index = packet.stream.index
+            if packet.pts is not None:
+                stats.ends[index] = max(stats.ends.get(index, 0), packet.pts + (packet.duration or 0))
+            if index != track.index:
                 continue
             stats.packets += packet.size > 0
             if first_keyframe_pts is None and packet.is_keyframe:
@@ -210,12 +211,13 @@ def _truncation_fault(path: Path, decoded: int = 0) -> Fault | None:
 
 def _decode_fault(container: InputContainer, track: VideoStream, stats: _DecodeStats) -> Fault | None:
     declared_s = Fraction(container.duration or 0, av.time_base)
+    end_s = max((end * (container.streams[index].time_base or 0) for index, end in stats.ends.items()), default=0)
     if stats.damage:
         cause = f"decoding stops near frame {stats.frames:,}: {stats.damage}."
     elif stats.frames < stats.shown_packets or not stats.frames:
         cause = f"only {stats.frames:,} of its {stats.shown_packets:,} frames decode."
-    elif stats.end_s < declared_s - Fraction(1, 2) and not 0 < track.frames <= stats.packets:
-        cause = f"it is truncated: it declares {float(declared_s):.2f} s and ends at {float(stats.end_s):.2f} s."
+    elif end_s < declared_s - Fraction(1, 2) and not 0 < track.frames <= stats.packets:
+        cause = f"it is truncated: it declares {float(declared_s):.2f} s and ends at {float(end_s):.2f} s."
     else:
         return None
     return Fault(kind=FaultKind.DAMAGED, cause=cause)
