@@ -57,6 +57,14 @@ def _has_a_hidden_box(picture, reference):
     return cv2.erode((_painted(picture) & ~_painted(reference)).astype(np.uint8), np.ones((8, 8))).any()
 
 
+def samples_a_cpu_s(root):
+    dataset = _open(root)
+    started_s, indices = time.process_time(), np.random.default_rng(0).permutation(len(dataset))[:_LOADED].tolist()
+    for index in indices:
+        dataset[index]
+    return len(indices) / (time.process_time() - started_s)
+
+
 def compare(ours, theirs, take, episodes):
     """Return both datasets' quality, size and speed of loading, by measure. Frames with a hidden box are left out."""
     (references, frames), datasets = _references(take), [_open(ours), _open(theirs)]
@@ -64,16 +72,10 @@ def compare(ours, theirs, take, episodes):
     shown = [n for n in references if not _has_a_hidden_box(_picture(datasets[0], n)[_CONTENT], references[n])]
     assert len(shown) > len(references) / 4, "most frames have a hidden box"
 
-    def samples_a_cpu_s(dataset):
-        started_s, indices = time.process_time(), np.random.default_rng(0).permutation(frames)[:_LOADED].tolist()
-        for index in indices:
-            dataset[index]
-        return len(indices) / (time.process_time() - started_s)
-
     return {
         "PSNR, dB": [_psnr_db((_picture(dataset, n)[_CONTENT], references[n]) for n in shown) for dataset in datasets],
         "Size, MB": [sum(path.stat().st_size for path in root.rglob("*.*")) / 1e6 for root in (ours, theirs)],
-        "Samples loaded in a CPU-s": list(map(samples_a_cpu_s, datasets)),
+        "Samples loaded in a CPU-s": [samples_a_cpu_s(ours), samples_a_cpu_s(theirs)],
     }
 
 

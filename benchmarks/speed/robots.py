@@ -17,15 +17,18 @@ _EDITOR = "`lerobot-edit-dataset`"
 def g1(stock, scratch):
     source, count = stock.g1(), stock.sizes.g1_episodes
     homes, costs, ingested = (Home(scratch / "ours"), Home(scratch / "baseline", stock.baseline())), [], []
+    loaded = []
     for home in homes:
         cost, _ = home.ingest(source, captures=count)
         ingested.append(home.copy("ingested"))
         built, datasets = home.build("teleop", "1.0.0")
         outputs.check_episodes(datasets, source, range(count))
         costs.append(cost.then(built))
+        loaded.append(outputs.samples_a_cpu_s(datasets[0]))
     (ours, baseline), work = costs, "The G1 episodes from folder to proven release"
     yield Row(work, "CPU-s", ours.cpu_s, BASELINE, baseline.cpu_s, most=1 / 4)
     yield Row(work, "Seconds", ours.wall_s, BASELINE, baseline.wall_s)
+    yield Row(work, "Samples loaded in a CPU-s", loaded[0], BASELINE, loaded[1])
     yield from everyday.commands("G1 episodes", *homes, stock.sizes.repeats, "teleop@1.0.0")
     yield from everyday.edits("G1 episodes", *ingested)
 

@@ -80,7 +80,7 @@ class Analyzer(ABC):
     hindsight: ClassVar[bool] = False  # a row may depend on later frames
     # It may run beside the decoder, in a thread that it shares with the analyzers that have the same `models`.
     runs_in_thread: ClassVar[bool] = False
-    # How the result is stored. Only the privacy detectors differ.
+    # How the result is stored. Only built-in analyzers differ.
     table: ClassVar[str] = "table.parquet"
     record: ClassVar[type[Record]] = Analysis
 

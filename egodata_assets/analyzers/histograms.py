@@ -1,11 +1,12 @@
 """Counts the colours of frames whose packets a clip may copy, so that such a clip needs no second decode."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import pyarrow as pa
 from av.video.reformatter import VideoReformatter
 
-from egodata_assets.analyzers.base import Analyzer, Camera, Frame, Row
+from egodata_assets.analyzers.base import Analysis, Analyzer, Camera, Frame, Row
 from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.media.fit import FULL_RANGE, MATRICES
 from egodata_assets.core.media.histograms import histogram
@@ -26,11 +27,16 @@ def _is_exported_as_stored(framing: Framing) -> bool:
     )
 
 
+class CountedFrames(Analysis):
+    """The summary of a table of histograms, which goes into a clip and is not stored by itself."""
+
+
 class ClipHistograms(Analyzer):
     """Each frame's counts of red, green and blue. They are null for a frame in another format than the camera's."""
 
     name, version, pixel_format = "clip_histograms", 1, "luma"
     columns = {"counts": pa.binary()}
+    record = CountedFrames
     runs_in_thread = True
 
     @classmethod
@@ -48,3 +54,7 @@ class ClipHistograms(Analyzer):
         is_alike = (video.width, video.height, video.format.name) == (picture.width, picture.height, "yuv420p")
         is_alike &= video.color_range != FULL_RANGE and MATRICES.get(video.colorspace) in _BT601
         yield {"counts": histogram(video, self._to_rgb) if is_alike else None}
+
+    def summarize(self, folder: Path, rows: int) -> CountedFrames:
+        """Return the record by which its table is told from those that are stored."""
+        return CountedFrames(rows=rows)

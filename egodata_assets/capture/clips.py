@@ -111,14 +111,15 @@ def build_clip(
             return _replace_steps(lake, earlier.clip, steps, folder, into)
 
     def make(into: Path) -> Clip:
-        if not packets or len(hidden) or not (copied := packets.copy(clip, rows, into / VIDEO)):
-            if (shares := patch(into)) is None:
-                shares = encode(np.arange(len(rows)), into)
-            totals = {"redacted_frames": int((shares > 0).sum()), "hidden_share": round(float(shares.mean()), 5)}
-            return clip.model_copy(update=totals)
-        table = pa.table([copied[1], np.zeros(len(rows), np.float32)], schema=_SCHEMA)
-        pq.write_table(table, into / HISTOGRAMS, _ROW_GROUP_FRAMES, compression="zstd")
-        return copied[0]
+        if packets and not len(hidden) and (result := packets.copy(clip, rows, into / VIDEO)):
+            copy, counts = result
+            table = pa.table([counts, np.zeros(len(rows), np.float32)], schema=_SCHEMA)
+            pq.write_table(table, into / HISTOGRAMS, _ROW_GROUP_FRAMES, compression="zstd")
+            return copy
+        if (shares := patch(into)) is None:
+            shares = encode(np.arange(len(rows)), into)
+        totals = {"redacted_frames": int((shares > 0).sum()), "hidden_share": round(float(shares.mean()), 5)}
+        return clip.model_copy(update=totals)
 
     # A copy and an encoding show the same frames, so they have one key, and a stored clip of either kind is kept.
     # Only a copy that the program has since ruled out gives way, to a clip under another key.

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from egodata_assets.analyzers.base import Camera
 from egodata_assets.analyzers.histograms import ClipHistograms
@@ -16,7 +15,7 @@ from egodata_assets.capture.streams.files import reader_input
 from egodata_assets.capture.streams.take import Signal
 from egodata_assets.core.arrays import Integers
 from egodata_assets.core.geometry.rotations import Numbers
-from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.lake import Lake
 from egodata_assets.core.media.bitstreams import BitstreamError
 from egodata_assets.core.media.containers import open_video
 from egodata_assets.core.media.h264 import MOST_REORDERED, packets_from
@@ -56,7 +55,8 @@ class SourcePackets:
             frames = _frames_on_grid(path, clip.rate_hz, times_s[rows])
             if not frames or not (planned := self._plan(path, clip, frames, scratch)):
                 return None
-            if (counts := self._histograms().slice(rows[0], len(rows))).null_count:
+            counts = self.analysis.histograms(self.signal, self.camera).slice(rows[0], len(rows))
+            if counts.null_count or len(counts) < len(rows):
                 return None
             write_splice(target, clip.rate_hz, planned[1], drop_metadata=True)
         return planned[0], counts
@@ -66,13 +66,6 @@ class SourcePackets:
         """Return whether the file decoded whole, and the manifest overrides nothing that it says of its pictures."""
         reading, own = self.signal.file.reading, self.signal.stream
         return not reading.fault and any((s.label, s.picture) == (own.label, own.picture) for s in reading.streams)
-
-    def _histograms(self) -> pa.ChunkedArray:
-        """Return every frame's counts. The first decode made them, unless the program was another then."""
-        with self.analysis as analysis:
-            record = analysis.results(self.signal, self.camera, [ClipHistograms.name])[ClipHistograms.name]
-        assert isinstance(record, Derived)
-        return pq.ParquetFile(self.lake.payload(record, ClipHistograms.table)).read(["counts"], use_threads=False)[0]
 
     def _plan(self, path: Path, clip: Clip, frames: range, scratch: Path) -> tuple[Clip, Splice] | None:
         try:

@@ -222,6 +222,15 @@ def test_naming_a_shorter_gop_later_encodes_a_copied_clip(platform, lake, tmp_pa
     assert clip_of(lake, platform.judge(state.id)).gop == 2
 
 
+def test_a_capture_that_was_scaled_is_copied_once_the_program_keeps_its_size(platform, lake, tmp_path):
+    platform.program("teleop", export={"max_side": 32})
+    (state,) = platform.ingest_all(dataset(tmp_path / "set", **B_FRAMES))
+
+    platform.program("teleop")
+
+    assert clip_of(lake, platform.judge(state.id)).copied.frames == 12
+
+
 def test_a_clip_that_was_encoded_stays_and_shares_a_release_with_copies(platform, lake, tmp_path, monkeypatch):
     source = dataset(tmp_path / "set", lengths=(12, 9), **B_FRAMES)
     first, second = platform.receive_all(source)

@@ -8,7 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from egodata_assets.analyzers.base import Analyzer, Camera
+from egodata_assets.analyzers.histograms import ClipHistograms
 from egodata_assets.analyzers.registry import DETECTORS, MEASUREMENTS, installed_analyzers
 from egodata_assets.analyzers.runner import Job, Outcomes, Output
 from egodata_assets.capture.analysis import decoding, format_1
@@ -58,6 +62,7 @@ class TakeAnalysis:
     _outcomes: Outcomes = field(default_factory=dict)  # of the frames that were analyzed while they were read
     _folders: ExitStack = field(default_factory=ExitStack)  # that hold outputs until they are stored
     _scaled: dict[str, ScaledFrames] = field(default_factory=dict)  # by name. They outlast the `with` block.
+    _histograms: dict[str, bytes] = field(default_factory=dict)  # tables by key. Only a clip stores them.
     _has_seen_a_camera: bool = False
 
     def __enter__(self) -> Self:
@@ -105,6 +110,10 @@ class TakeAnalysis:
             readings, outcomes = call_in_subprocess(work, sum(file.size_bytes for file in files))
             for file, folder, reading in zip(files, folders, readings, strict=True):
                 lake.derive(self.capture, file.step, Reading, partial(_moved, folder, reading))
+            for key, output in list(outcomes.items()):
+                if isinstance(output, Output) and isinstance(output.record, ClipHistograms.record):
+                    self._histograms[key] = (output.folder / ClipHistograms.table).read_bytes()
+                    del outcomes[key]
             self._outcomes |= outcomes
             self._scaled |= {path.name: ScaledFrames(path) for path in scratch.glob("*.yuv")}
 
@@ -120,6 +129,16 @@ class TakeAnalysis:
         """Free the disk space of the frames that were kept."""
         while self._scaled:
             self._scaled.popitem()[1].close()
+
+    def histograms(self, signal: Signal, camera: Camera) -> pa.ChunkedArray:
+        """Return the colours of a camera's frames. It is decoded for them unless this run read its file."""
+        job = job_for(ClipHistograms, {}, camera, self.program, signal.file.frames_key, signal.stream.label)
+        if not (table := self._histograms.pop(job.step.key, None)):
+            with self:
+                if not isinstance(output := self._decode(signal, camera, [job])[job.step.key], Output):
+                    raise output
+                table = (output.folder / ClipHistograms.table).read_bytes()
+        return pq.ParquetFile(pa.BufferReader(table)).read(["counts"], use_threads=False)[0]
 
     def completed(self, take: Take, names: Collection[str]) -> Take:
         """Return the take with these analyzers' columns and streams."""
@@ -176,7 +195,7 @@ class TakeAnalysis:
         """Return these analyzers' records for one camera. It is decoded only if one is missing."""
         results, missing = self._look_up(signal, camera, names)
         if missing or self._outcomes:
-            missing += self._look_up(signal, camera, set(self.wanted) - set(names))[1]
+            missing += self._look_up(signal, camera, set(self.wanted) - {*names, ClipHistograms.name})[1]
         outcomes = self._decode(signal, camera, missing) if missing else {}
         for job in missing:
             if isinstance(outcome := outcomes[job.step.key], EgodataError):
