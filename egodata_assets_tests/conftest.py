@@ -223,7 +223,7 @@ def egodata(capfd, empty_history, monkeypatch):
         return plain()
 
     monkeypatch.setattr(instance, "open_instance", open_instance)
-    monkeypatch.setattr("egodata_assets.cli.main.build_parser", lambda: PARSER)
+    monkeypatch.setattr("egodata_assets.cli.main.build_parser", lambda *_: PARSER)
 
     def run(*arguments, status=0):
         capfd.readouterr()

@@ -66,7 +66,7 @@ def build_clip(
     `scaled` frames, the source is decoded again. `earlier` is the same clip with other rectangles, and its packets are
     kept wherever those agree.
     """
-    rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{camera.name}"]).column(0).to_numpy()
+    rows = views.source_rows(lake, view, camera.name)
     width, height = framing.width, framing.height
     clip = Clip(
         width=width,

@@ -42,7 +42,7 @@ def build_depth(
 
     `hidden` has rows of (step, left, top, right, bottom), sorted by step. Bad data is recorded in the clip's `fault`.
     """
-    rows = pq.read_table(lake.payload(view, views.TABLE), columns=[f"row.{signal.name}"]).column(0).to_numpy()
+    rows = views.source_rows(lake, view, signal.name)
     scale = metres_per_unit or signal.stream.metres_per_unit
     clip = DepthClip(width=framing.width, height=framing.height)
     inputs = {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in (("rows", rows), ("hidden", hidden))}

@@ -36,7 +36,7 @@ def _add_serve(commands: Any) -> None:
         parser.add_argument("--port", type=positive, default=port, help="on loopback (default: %(default)s)")
 
 
-def _add_insight(commands: Any) -> None:
+def _add_report(commands: Any) -> None:
     report = add_command(
         commands, "report", "query:report", "write the funnel, coverage, cost and acceptance as a page"
     )
@@ -44,9 +44,20 @@ def _add_insight(commands: Any) -> None:
     report.add_argument("version", nargs="?", metavar="VERSION", help="to examine (default: the newest, and `latest`)")
     report.add_argument("--out", default="egodata-report", metavar="FOLDER", help="default: %(default)s")
     report.add_argument("--no-pictures", action="store_true", help="leave out the frames of the examples")
+
+
+def _add_query(commands: Any) -> None:
     query = add_command(commands, "query", "query:query", "ask the catalog in SQL")
     query.add_argument("sql", nargs="?", metavar="SQL", help="without it, the tables are listed")
     query.add_argument("--csv", metavar="FILE", help="write the rows there")
+
+
+def _add_status_and_show(commands: Any) -> None:
+    add_command(commands, "status", "status:status", "list the captures, their verdicts and what to do next")
+    show = add_command(commands, "show", "show:show", "one capture's verdict, and what needs attention")
+    show.add_argument("capture", metavar="CAPTURE")
+    show.add_argument("--all", action="store_true", help="also the checks that passed, streams, labels and history")
+    add_drawing_program(show)
 
 
 def _add_erase(commands: Any) -> None:
@@ -81,8 +92,11 @@ def _add_models(commands: Any) -> None:
     fetch.add_argument("names", nargs="*", metavar="NAME", help="default: all that your programs use")
 
 
-def build_parser() -> Parser:
-    """Return the parser of every command and option."""
+_QUICK = {"status": _add_status_and_show, "show": _add_status_and_show, "query": _add_query, "release": add_release}
+
+
+def build_parser(command: str = "") -> Parser:
+    """Return the parser of every command and option. If `command` is one of the quick ones, it may have no other."""
     parser = Parser(
         prog="egodata",
         description="Turns robot, first-person and game recordings into proven training releases.",
@@ -90,6 +104,9 @@ def build_parser() -> Parser:
         "EGODATA_LAKE moves the lake to another folder or to s3://bucket/prefix.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    if command in _QUICK:
+        _QUICK[command](commands)
+        return parser
     demo = add_command(commands, "demo", "demo:demo", "record an example, and take it to a proven release")
     examples = "`game` plays ViZDoom and damages some sessions; `sorting` simulates a robot (default: %(default)s)"
     demo.add_argument("example", nargs="?", choices=("game", "sorting"), default="game", help=examples)
@@ -130,11 +147,7 @@ def build_parser() -> Parser:
     add_who_and_why(amend)
 
     add_command(commands, "run", "ingest:run", "process all that is waiting or stale")
-    add_command(commands, "status", "status:status", "list the captures, their verdicts and what to do next")
-    show = add_command(commands, "show", "show:show", "one capture's verdict, and what needs attention")
-    show.add_argument("capture", metavar="CAPTURE")
-    show.add_argument("--all", action="store_true", help="also the checks that passed, streams, labels and history")
-    add_drawing_program(show)
+    _add_status_and_show(commands)
 
     actions = commands.add_parser("rights", help="grant or withdraw rights").add_subparsers(
         required=True, metavar="ACTION"
@@ -168,7 +181,8 @@ def build_parser() -> Parser:
         commands, "duplicates", "releases:duplicates", "find captures that are near-copies of each other"
     )
     add_pairs(copies, "--where", "among the captures with this value, as `show` has it")
-    _add_insight(commands)
+    _add_report(commands)
+    _add_query(commands)
     add_labels(commands)
     add_privacy(commands)
     _add_erase(commands)

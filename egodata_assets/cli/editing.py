@@ -18,6 +18,7 @@ from egodata_assets.operations.edit_targets import choose
 from egodata_assets.operations.processing import Process
 from egodata_assets.operations.trim import IDLE_THROUGHOUT, TrimProposal, apply_trims, propose_bounds, propose_trims
 from egodata_assets.pipeline.where import Matches
+from egodata_assets.release import withdrawals
 
 _ROWS_SHOWN = 50
 
@@ -115,10 +116,13 @@ def _drop_or_restore(
         proposal = propose(lake, chosen)
         with _processing(out, failed) as process:
             copies = drops.apply_drops(lake, process, proposal, by=by, why=arguments.why)
+        is_deferred = done == "dropped" and withdrawals.is_search_deferred(lake)
     for name, episodes in proposal.releases.items():
         out.warn(f"{name} has {some_of(episodes)}, and can no longer be approved or published. Build a new version.")
     for copy in copies:
         out.warn(f"{copy} has the same footage, and is left out too. To keep it: egodata detach {copy} drop --why TEXT")
+    if is_deferred:
+        out.warn("Any near-copies of this footage are left out too, once `egodata run` or a build has looked for them.")
     if out.as_json:
         is_dropped = done == "dropped"
         out.json(

@@ -44,7 +44,7 @@ class Editor:
                     self._judge(capture)
                     advance(1)
             with open_lake() as lake:
-                copies = withdrawals.propagate_restrictions(lake) if updates_catalog else []
+                copies = withdrawals.propagate_restrictions(lake, may_defer=True) if updates_catalog else []
                 self.process(copies, updates_catalog=False)
                 if len(lake.markers("changed")) > _MOST_CHANGES_BESIDE_A_SNAPSHOT:
                     catalog.update(lake)

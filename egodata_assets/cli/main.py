@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     collect_garbage_less_often()
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them opens every installed package
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and idle threads spin
-    parser = build_parser()
+    parser = build_parser(*(sys.argv[1:] if argv is None else argv)[:1])
     if "_ARGCOMPLETE" in os.environ:  # the shell asks for completions
         import_module("egodata_assets.cli.completion").complete(parser)
     arguments = parser.parse_args(argv)

@@ -79,6 +79,10 @@ class ProgressDisplay:
 
             yield advance
 
+    def print(self, text: str) -> None:
+        """Print text above any bars. It may have ANSI styles."""
+        self._console.print(Text.from_ansi(text), soft_wrap=True)
+
     @contextmanager
     def _bar(self, work: _Work) -> Iterator[progress.Advance]:
         with self._lock:
@@ -107,7 +111,7 @@ class ProgressDisplay:
                 ended.set()
                 self._under_way.remove(work)
         if work.was_logged:
-            self._print(f"{work.label}: took {span(work.elapsed_s)}.")
+            self.print(f"{work.label}: took {span(work.elapsed_s)}.")
 
     def _log_until(self, ended: threading.Event) -> None:
         wait_s = FIRST_LINE_AFTER_S
@@ -118,7 +122,4 @@ class ProgressDisplay:
                     outer, *inner = self._under_way
                     outer.was_logged = True
                     long = [work for work in inner if work.elapsed_s > FIRST_LINE_AFTER_S / 2]
-                    self._print(" ".join(work.line() for work in (outer, *long[:1])))
-
-    def _print(self, line: str) -> None:
-        self._console.print(Text(line), soft_wrap=True)
+                    self.print(" ".join(work.line() for work in (outer, *long[:1])))

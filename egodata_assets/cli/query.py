@@ -10,7 +10,6 @@ from pydantic_core import to_jsonable_python
 from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import UsageError, counted
 from egodata_assets.core.lake import open_lake
-from egodata_assets.core.tables import as_csv
 from egodata_assets.pipeline.installed import user_programs
 from egodata_assets.reports import query as queries
 from egodata_assets.reports.funnel import Funnel
@@ -87,6 +86,8 @@ def query(arguments: Namespace, out: Output) -> int:
     rows = json.loads(json.dumps(values), parse_constant=str)
     flat = [[", ".join(map(str, cell)) if isinstance(cell, list) else cell for cell in row] for row in rows]
     if arguments.csv:
+        from egodata_assets.core.tables import as_csv
+
         Path(arguments.csv).expanduser().write_bytes(as_csv(result.columns, flat))
     if out.as_json:
         out.json([dict(zip(result.columns, row, strict=True)) for row in rows])

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from egodata_assets.capture import ledger
 from egodata_assets.cli.output import Output
@@ -13,9 +13,10 @@ from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import to_s
-from egodata_assets.curation.rig_lags import CaptureLags, RigLag, pool_lags
-from egodata_assets.labels.listing import label_rows
 from egodata_assets.release.recall import Affected
+
+if TYPE_CHECKING:  # `status` starts sooner without the labels and the lags
+    from egodata_assets.curation.rig_lags import RigLag
 
 type Report = dict[str, Any]
 
@@ -53,6 +54,8 @@ def not_yet_judged(capture: str, program: str | None) -> Report:
 
 def capture_report(lake: Lake, state: CaptureState) -> Report:
     """Return a capture's state as `--json` prints it."""
+    from egodata_assets.labels.listing import label_rows
+
     copied_fields = {
         "id",
         "program",
@@ -145,6 +148,8 @@ def report_captures(
     lake: Lake, ids: Iterable[str], out: Output, broken: Sequence[str] = (), more: Mapping[str, Report] | None = None
 ) -> None:
     """Print captures as a table, or as JSON with the extra keys that `more` has for each."""
+    from egodata_assets.curation.rig_lags import CaptureLags, pool_lags
+
     states = _current_states(lake, ids, broken)
     reports = _reports(lake, states)
     rigs = pool_lags(CaptureLags.of(state) for state in states.values() if state)
@@ -156,7 +161,7 @@ def report_captures(
     print_rig_lags(rigs, out)
 
 
-def print_rig_lags(rigs: Sequence[RigLag], out: Output) -> None:
+def print_rig_lags(rigs: Sequence["RigLag"], out: Output) -> None:
     """Say how late the video of each rig is, and warn of a lag that a release would be refused for."""
     for rig in rigs:
         if rig.passed is False:

@@ -12,7 +12,7 @@ from egodata_assets.cli.output import Output
 from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import open_lake
 from egodata_assets.curation import score_table
-from egodata_assets.curation.scoring.scores import MEASURES
+from egodata_assets.curation.scoring.measures import MEASURES
 from egodata_assets.operations import scores
 
 type Entry = Mapping[str, Any]

@@ -25,11 +25,16 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.curation import score_table
 from egodata_assets.operations.history import history_of
 from egodata_assets.operations.scores import scores_of
-from egodata_assets.pipeline import cross_program, selection, staleness
+from egodata_assets.pipeline import cross_program, derivatives, selection, staleness
 from egodata_assets.pipeline.installed import user_programs
 from egodata_assets.release import recall
 
 _LABELS_SHOWN, _EPISODES_SHOWN = 40, 10
+_COLUMNS = tuple(
+    dict.fromkeys(
+        [*REPORTED_COLUMNS, "recorded", "uploaded", *staleness.STALENESS_COLUMNS, *score_table.CATALOG_COLUMNS]
+    )
+)
 
 
 def show(arguments: Namespace, out: Output) -> int:
@@ -37,26 +42,28 @@ def show(arguments: Namespace, out: Output) -> int:
     with open_lake() as lake:
         capture = selection.resolve(lake, arguments.capture, takes_short_names=True)
         states = lake.history(ledger.states(capture), CaptureState)
+        waiting = lake.markers("pending")  # before the catalog, since a run removes these markers last
+        rows, programs = catalog.read(lake, _COLUMNS), user_programs()
         if states:
-            backlog = staleness.backlog(lake, user_programs(), columns=staleness.STALENESS_COLUMNS)
+            lineage = {capture, *derivatives.sources_of(rows, [capture])}
+            backlog = staleness.backlog_in(lake, programs, rows.filter(pl.col("id").is_in(lineage)), waiting)
             why_stale = backlog.stale.get(capture)
-            state = cross_program.verdict(lake, user_programs(), capture, arguments.program).state
+            state = cross_program.verdict(lake, programs, capture, arguments.program).state
             report = capture_report(lake, state) | {"stale": why_stale is not None}
             report["records"] = {name: lake.store.url(key) for name, key in state.records.items()}
             if why_stale:
                 own_row = backlog.table.filter(pl.col("id") == capture)
-                if blockers := staleness.current_rights_blockers(lake, user_programs(), own_row).get(capture):
+                if blockers := staleness.current_rights_blockers(lake, programs, own_row).get(capture):
                     report |= {"eligible": False, "blockers": list(blockers)}
                 out.warn(f"This verdict is out of date. {WAITS.format(why_stale)}")
         else:
             report = not_yet_judged(capture, selection.plain_keys_by_capture(lake).get(capture, {}).get("program"))
-        rows = catalog.read(lake, (*REPORTED_COLUMNS, "recorded", "uploaded"))
         row = next(rows.filter(pl.col("id") == capture).iter_rows(named=True), None)
         report["states"] = capture_states(
-            report, row, capture in approved_captures(lake, recall.affected(lake, user_programs()))
+            report, row, capture in approved_captures(lake, recall.affected(lake, programs))
         )
         report["history"] = history_of(lake, capture, states)
-        scores = scores_of(lake, capture) if report["episodes"] else score_table.worst_first()
+        scores = scores_of(lake, capture, rows) if report["episodes"] else score_table.worst_first()
         report["scores"] = None if scores is None else score_table.entries(scores)
     if out.as_json:
         out.json(report)

@@ -9,13 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
-import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails, to_jsonable_python
 
 from egodata_assets.core.errors import BadDataError, nearest
+
+if TYPE_CHECKING:
+    import yaml
 
 type KeyPath = tuple[str | int, ...]
 
@@ -95,7 +97,9 @@ def parse_json(name: str, text: str) -> tuple[Any, dict[KeyPath, int]]:
         return values, {}
 
 
-def _compose(text: str) -> yaml.Node | None:
+def _compose(text: str) -> "yaml.Node | None":
+    import yaml
+
     root: yaml.Node | None = yaml.compose(text, Loader=yaml.SafeLoader)
     return root
 
@@ -105,6 +109,8 @@ _compose_cached = lru_cache(maxsize=16)(_compose)  # a batch reads its program a
 
 def parse_yaml(name: str, text: str) -> tuple[Any, dict[KeyPath, int]]:
     """Return YAML's values, with scalars as text, and the line of each."""
+    import yaml  # commands that only read start sooner without it
+
     lines: dict[KeyPath, int] = {}
 
     def build(node: yaml.Node, path: KeyPath) -> Any:

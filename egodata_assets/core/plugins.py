@@ -1,6 +1,8 @@
 """Loads what other packages add through entry points."""
 
+import os
 import sys
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
@@ -30,7 +32,22 @@ def has_plugins() -> bool:
 
 
 @cache
-def _entries(*_import_path: str) -> list[EntryPoint]:
-    """Looking for them opens every installed package, so it is done once for all groups."""
+def _entries(*import_path: str) -> list[EntryPoint]:
+    """Parsing every installed package's entry points is slow, so it is done once, and only if any may be ours."""
+    if not any(map(_may_have_plugins, import_path)):
+        return []
     ours = (entry for entry in entry_points() if entry.group.startswith("egodata."))
     return sorted(ours, key=lambda entry: entry.name)
+
+
+def _may_have_plugins(place: str) -> bool:
+    """Only a folder of ordinary packages is ruled out."""
+    try:
+        names = os.listdir(place or ".")  # noqa: PTH208
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    for name in (name for name in names if name.lower().endswith("-info")):
+        with suppress(OSError), open(f"{place or '.'}/{name}/entry_points.txt", "rb") as file:  # noqa: PTH123
+            if b"[egodata." in file.read():
+                return True
+    return False

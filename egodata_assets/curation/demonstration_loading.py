@@ -12,6 +12,7 @@ from egodata_assets.core.errors import StorageError, counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.library import BUILT_IN
 from egodata_assets.core.records.base import Checksum, Record
+from egodata_assets.core.records.rights import Rights
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.core.records.time import Grid
 from egodata_assets.core.records.timeline import RETARGETING, STEPS_TABLE, Feature
@@ -20,7 +21,6 @@ from egodata_assets.curation.demonstrations import Demonstration, demonstrations
 if TYPE_CHECKING:
     import pyarrow as pa
 
-VERSION = 1
 _READ_THREADS = 10  # the connections that an S3 client keeps
 _BUILT_IN_PROGRAMS = {path.stem for path in BUILT_IN.glob("*.yaml")}
 
@@ -40,6 +40,17 @@ class PartialState(PartialRecord):
     embodiment: str | None = None
     episodes: tuple[Episode, ...]
     records: dict[str, str]
+
+
+class _Rights(PartialRecord):
+    lapsed: Rights = ()
+    withdrawn: Rights = ()
+
+
+class StateWithRights(PartialState):
+    """Those fields, and the rights that the capture has lost."""
+
+    eligibility: _Rights
 
 
 type JudgedCapture = CaptureState | PartialState

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -12,17 +13,19 @@ from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.ingest import custody
 from egodata_assets.core.errors import BadDataError, StorageError
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.programs import Program, Programs
+from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Right, Rights
 from egodata_assets.core.records.state import DROPPED, Episode
 from egodata_assets.core.runtime import without_collecting_garbage
-from egodata_assets.curation import demonstration_loading
-from egodata_assets.curation.demonstration_loading import PartialRecord, PartialState, load_demonstrations, read_each
-from egodata_assets.curation.demonstrations import Demonstration, in_common_units
-from egodata_assets.curation.scoring import scores
+from egodata_assets.curation.scoring import measures
 from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline.installed import about_program
+
+if TYPE_CHECKING:  # reading stored scores loads none of the code that computes them
+    from egodata_assets.core.programs import Program
+    from egodata_assets.curation.demonstrations import Demonstration
 
 FOLDER = f"{catalog.SNAPSHOTS}/scores"
 REJECTED, WITHDRAWN = "rejected", "withdrawn"
@@ -43,20 +46,11 @@ SCHEMA = pl.Schema(
         "unscored": pl.String(),
         "peers": pl.Int64(),
         "reasons": pl.List(_REASON),
-        "measures": pl.Struct(dict.fromkeys(scores.MEASURES, pl.Float64())),
+        "measures": pl.Struct(dict.fromkeys(measures.MEASURES, pl.Float64())),
     }
 )
 CATALOG_COLUMNS = ("id", "state", "program", "judged_at", "episodes", "rights_until", "features", "dropped", "reason")
 _HAS_MOTION = pl.col("features").list.eval(pl.element().str.contains(r"^(action$|observation\.)")).list.any()
-
-
-class _Rights(PartialRecord):
-    lapsed: Rights = ()
-    withdrawn: Rights = ()
-
-
-class _State(PartialState):
-    eligibility: _Rights
 
 
 @dataclass(frozen=True)
@@ -65,7 +59,7 @@ class ProgramScores:
 
     lake: Lake
     name: str
-    program: Program | None  # None if its file is gone or broken
+    programs: Programs
     captures: pl.DataFrame  # its rows of the catalog that have episodes
 
     @property
@@ -82,7 +76,7 @@ class ProgramScores:
     def key(self) -> str:
         """Return the table's key in the lake. It changes with any capture's verdict, and with the method."""
         states = self.captures.select("id", "state", pl.col("judged_at").dt.epoch()).sort("id").rows()
-        digest = digest_of(scores.VERSION, demonstration_loading.VERSION, self._needed, self._newly_barred, states)
+        digest = digest_of(measures.VERSION, measures.LOADING_VERSION, self._needed, self._newly_barred, states)
         return f"{FOLDER}/{self.name}/{digest[:32]}.parquet"
 
     def stored(self) -> pl.DataFrame | None:
@@ -101,22 +95,32 @@ class ProgramScores:
 
     @cached_property
     def _needed(self) -> Rights:
-        return tuple(sorted({Right.RETAIN, *(self.program.rights_for() if self.program else (Right.RECORD,))}))
+        def rights_of(program: "Program | None") -> str:
+            return " ".join(program.rights_for() if program else [Right.RECORD])
+
+        needed = rights_of(None)
+        with suppress(BadDataError):  # `status` reports broken programs
+            needed = about_program(self.programs, self.name, "rights", rights_of)
+        return tuple(sorted({Right.RETAIN, *map(Right, needed.split())}))
 
     @cached_property
     def _newly_barred(self) -> list[str]:
         """Return the captures that have lost a right since their verdict."""
         changed = [*staleness.expired(self.captures), *self.lake.markers("pending")]
-        days = self.program.retention_days if self.program else None
         return [
             capture
             for capture in sorted(self.captures.filter(pl.col("id").is_in(changed))["id"])
+            for days in [rights.retention_days(self.programs, self.name)]
             for now in [rights.eligibility(self.lake, capture, custody.load(self.lake, capture).manifest, (), days)]
             if {*now.lapsed, *now.withdrawn} & {*self._needed}
         ]
 
     @without_collecting_garbage()
     def _compute(self) -> pl.DataFrame:
+        from egodata_assets.curation.demonstration_loading import read_each
+        from egodata_assets.curation.demonstrations import in_common_units
+        from egodata_assets.curation.scoring import scores
+
         loaded = read_each(self.lake, self._load, self.captures.filter(_HAS_MOTION).select("id", "state").rows())
         demonstrations = [demonstration for usable, _ in loaded for demonstration in usable]
         tasks = {demonstration.id: demonstration.task for demonstration in demonstrations}
@@ -138,7 +142,7 @@ class ProgramScores:
             [pl.DataFrame(rows, SCHEMA), *self._without_motion(), _unscored(self.captures, "dropped", DROPPED)],
             how="diagonal",
         )
-        unmeasured = pl.struct(pl.lit(None, pl.Float64).alias(name) for name in scores.MEASURES)
+        unmeasured = pl.struct(pl.lit(None, pl.Float64).alias(name) for name in measures.MEASURES)
         return worst_first(
             table.with_columns(
                 pl.col("peers").fill_null(0),
@@ -154,9 +158,11 @@ class ProgramScores:
             rows = catalog.read(self.lake, ("id", "episode_rows")).filter(pl.col("id").is_in(captures))
             yield _unscored(rows, "episode_rows", NO_MOTION)
 
-    def _load(self, row: tuple[str, int]) -> tuple[list[Demonstration], list[dict[str, object]]]:
+    def _load(self, row: tuple[str, int]) -> tuple[list["Demonstration"], list[dict[str, object]]]:
         """Return a capture's demonstrations, and a row for each episode that must not shape the others' scores."""
-        state = self.lake.require(self.lake.numbered(ledger.states(row[0]), row[1]), _State)
+        from egodata_assets.curation.demonstration_loading import StateWithRights, load_demonstrations
+
+        state = self.lake.require(self.lake.numbered(ledger.states(row[0]), row[1]), StateWithRights)
         lost = {*state.eligibility.lapsed, *state.eligibility.withdrawn}
         is_barred = bool(lost & {*self._needed}) or state.id in self._newly_barred
         codes = {episode.id: WITHDRAWN if is_barred else _set_aside(episode) for episode in state.episodes}
@@ -187,10 +193,7 @@ def by_program(lake: Lake, programs: Programs, rows: pl.DataFrame | None = None)
     has_episodes = pl.col("episodes") + pl.col("dropped").list.len() > 0
     with_episodes = rows.filter(has_episodes, pl.col("reason").is_null())
     for name in sorted(with_episodes["program"].unique()):
-        program = None
-        with suppress(BadDataError):  # `status` reports broken programs
-            program = programs.find(name)
-        yield ProgramScores(lake, name, program, with_episodes.filter(program=name))
+        yield ProgramScores(lake, name, programs, with_episodes.filter(program=name))
 
 
 def worst_first(*tables: pl.DataFrame) -> pl.DataFrame:

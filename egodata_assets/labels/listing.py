@@ -3,9 +3,9 @@
 from typing import Any
 
 from egodata_assets.capture.annotations.history import LabelHistory
-from egodata_assets.capture.annotations.stored import annotations_of
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.labels import Label, LabelWithStatus
+from egodata_assets.core.records.base import Record
+from egodata_assets.core.records.labels import ANNOTATIONS, Label, LabelWithStatus
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import to_s
 
@@ -14,6 +14,16 @@ COLUMNS = (
     *("stream", "episode", "outcome", "terminal_state", "retries", "reason", "role", "hindsight", "origin", "method"),
     *("model", "confidence", "annotator", "guideline", "status", "why"),
 )
+
+
+class _Labels(Record, extra="ignore"):
+    """The rest of a capture's annotations would need the code of lenses, which `show` does without."""
+
+    labels: tuple[LabelWithStatus, ...] = ()
+
+
+class _AnnotationsStep(Record, extra="ignore"):
+    result: _Labels
 
 
 def label_row(labelled: LabelWithStatus) -> dict[str, Any]:
@@ -36,9 +46,15 @@ def _row(label: Label) -> dict[str, Any]:
     }
 
 
+def _labels_of(lake: Lake, state: CaptureState) -> tuple[LabelWithStatus, ...]:
+    if ANNOTATIONS not in state.records:
+        return ()
+    return lake.require(state.records[ANNOTATIONS], _AnnotationsStep).result.labels
+
+
 def label_rows(lake: Lake, state: CaptureState, *, with_history: bool = False) -> list[dict[str, Any]]:
     """Return a capture's current labels as rows, and with `with_history` the superseded and retracted ones too."""
-    rows = [label_row(labelled) for labelled in annotations_of(lake, state).labels]
+    rows = [label_row(labelled) for labelled in _labels_of(lake, state)]
     if with_history:
         history = LabelHistory.of(lake, state.id)
         superseded = {label.supersedes for label in history.every.values()}

@@ -88,7 +88,7 @@ def amend_captures(
     for warning in beyond_licenses(lake, {target: granted_by(changes[target]) for target in changes}):
         reporter.warn(warning)
     report_faults(faults, reporter)
-    affected = recall.enforce(lake, user_programs())
+    affected = recall.enforce(lake, user_programs(), may_defer=True)
     process(pending_among(lake, changes))
     return Amended(list(changes), changed, affected, not faults)
 

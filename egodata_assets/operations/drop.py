@@ -94,7 +94,9 @@ def apply_drops(lake: Lake, process: Process, proposal: DropProposal, *, by: str
     with ledger.changing(lake, *captures):
         for capture, edit in proposal.edits:
             lake.append(ledger.edits(capture), edit.model_copy(update={"by": by, "why": why, "at": now()}))
-    copies = [capture for capture in withdrawals.propagate_restrictions(lake) if capture not in captures]
+    copies = [
+        capture for capture in withdrawals.propagate_restrictions(lake, may_defer=True) if capture not in captures
+    ]
     process([*captures, *copies])
     return [copy for copy in copies if any(tie.kind == "drop" for tie in ties.ties_in_force(ties.history(lake, copy)))]
 

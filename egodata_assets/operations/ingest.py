@@ -261,12 +261,12 @@ def update_lake(lake: Lake, reporter: Reporter, process: Process) -> LakeUpdate:
     """Take the recordings and label files in the inbox, and process every capture that is out of date."""
     scan, ingestion = inbox.scan_when_settled(lake), Ingestion(lake, inbox.INBOX, reporter)
     ingestion.copy_from_inbox(scan.ready)
+    affected = recall.enforce(lake, user_programs())  # first, since the copies that it finds need a run
     backlog = staleness.backlog(lake, user_programs(), fetch_models=True, columns=staleness.STALENESS_COLUMNS)
     for fault in backlog.program_faults:
         reporter.error(BadDataError(fault))
     for name, reason in scan.waiting.items():
         reporter.warn(f"inbox/{name} waits: {reason}.")
-    affected = recall.enforce(lake, user_programs())
     process(list(backlog.stale))
     imports, has_all_labels = _import_from_inbox(lake, scan, reporter)
     process(pending_among(lake, sorted({capture for imported in imports for capture in imported.captures})))

@@ -96,10 +96,10 @@ def denied(lake: Lake, scope: str, name: str) -> set[Right]:
 def _follow_up(
     lake: Lake, captures: list[str], owned: list[str], decision: RightsDecision, process: Process
 ) -> RightsChange:
-    copies = withdrawals.propagate_restrictions(lake)
-    derived = derivatives.derivatives_of(catalog.read(lake), [*captures, *copies])
+    copies = withdrawals.propagate_restrictions(lake, may_defer=True)
+    derived = derivatives.derivatives_of(catalog.read(lake, ("id", "public_id", "sources")), [*captures, *copies])
     captures = [*(capture for capture in dict.fromkeys([*captures, *copies]) if capture not in derived), *derived]
-    affected = recall.enforce(lake, user_programs())  # first, so that a run that breaks cannot delay it
+    affected = recall.enforce(lake, user_programs(), may_defer=True)  # first, so that a run that breaks cannot delay it
 
     def keeps_rights(capture: str) -> bool:
         return not rights.eligibility(lake, capture, custody.load(lake, capture).manifest, decision.rights).blockers

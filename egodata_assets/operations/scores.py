@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from egodata_assets import catalog
 from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.curation import score_table
@@ -45,16 +46,19 @@ def rank(lake: Lake, where: Mapping[str, str]) -> Ranking:
     )
 
 
-def scores_of(lake: Lake, capture: str) -> pl.DataFrame | None:
+def scores_of(lake: Lake, capture: str, rows: pl.DataFrame | None = None) -> pl.DataFrame | None:
     """Return the scores of a capture's episodes, or None if they are out of date and `rank` must compute them.
 
-    The table is empty for a capture that is held, or has no state and no action.
+    The table is empty for a capture that is held, or has no state and no action. `rows` is the catalog, if it was
+    read already.
     """
     is_own = pl.col("id") == capture
-    for scores in score_table.by_program(lake, user_programs()):
+    rows = catalog.read(lake, score_table.CATALOG_COLUMNS) if rows is None else rows
+    peers = rows.filter(pl.col("program").is_in(rows.filter(is_own)["program"].to_list()))
+    for scores in score_table.by_program(lake, user_programs(), peers):
         if replace(scores, captures=scores.captures.filter(is_own)).is_measurable:
             try:
-                table = scores.table(store=False) if scores.episodes <= SCORED_ON_SIGHT else scores.stored()
+                table = scores.table(store=True) if scores.episodes <= SCORED_ON_SIGHT else scores.stored()
             except StorageError:  # `show` must work in a damaged lake, and `score` names the damage
                 return None
             return None if table is None else table.filter(is_own)

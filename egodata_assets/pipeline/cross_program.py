@@ -1,17 +1,21 @@
 """Judges a capture by a program that draws on it: the same files, with that program's thresholds and export profile."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.history import guidelines_of
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.models.registry import local_model_digest
-from egodata_assets.core.programs import Program, Programs
+from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.pipeline import versions
+
+if TYPE_CHECKING:
+    from egodata_assets.core.programs import Program
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ def verdict(lake: Lake, programs: Programs, capture: str, name: str | None = Non
     return ProgramVerdict(lake.numbered(folder, last + 1), lake.get_or_create(lake.numbered(folder, last + 1), state))
 
 
-def with_terms_of(program: Program, home: Program) -> Program:
+def with_terms_of(program: "Program", home: "Program") -> "Program":
     """Return `program` with privacy, rights and retention at least as strict as those of the capture's own program.
 
     People agreed to be recorded on the terms of `home`, so no other program may hide less or keep data longer.

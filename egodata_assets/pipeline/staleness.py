@@ -81,13 +81,12 @@ def backlog_in(
     stale, faults = dict.fromkeys(waiting, "a new upload or decision"), []
     for (name,), rows in table.select(STALENESS_COLUMNS).group_by("program", maintain_order=True):
         try:
-            program = programs.find(name)
+            settings = _digest_by_uses(rows, partial(versions.settings_digest_of, programs, name))
         except BadDataError as error:
             faults.append(str(error))
             continue
         for capture in rows.filter(has_outdated_code(rows))["id"]:
             stale.setdefault(capture, "a new version of egodata")
-        settings = _digest_by_uses(rows, partial(versions.settings_digest, program))
         for capture in rows.filter(pl.col("settings_digest") != settings)["id"]:
             stale.setdefault(capture, "a change to its program")
         for capture in affected_by_guidelines(rows, guidelines_of(lake, name) if is_name(name) else []):

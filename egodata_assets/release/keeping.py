@@ -13,7 +13,7 @@ from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.curation.demonstration_loading import load_demonstrations, read_each
 from egodata_assets.curation.demonstrations import Demonstration, in_common_units
-from egodata_assets.curation.scoring import scores
+from egodata_assets.curation.scoring import measures, scores
 from egodata_assets.curation.scoring.cohort import task_key
 from egodata_assets.release.pinning import SplitsAndGroups
 
@@ -51,7 +51,7 @@ def keep_best(
     tasks = Counter(task_key(demonstration.task) for demonstration in demonstrations)
     summary = Curation(
         keep=share,
-        version=scores.VERSION,
+        version=measures.VERSION,
         episodes=len(train),
         left_out=len(excluded),
         kept_by_people=len(vouched),

@@ -81,11 +81,14 @@ def has_labels(lake: Lake, capture: PinnedCapture) -> bool:
     return bool(capture.annotations and lake.require(capture.state, CaptureState).labelled.labels)
 
 
-def enforce(lake: Lake, programs: Programs) -> Affected:
-    """Recall each approved release that has lost a right. Return every affected release, approved or not."""
+def enforce(lake: Lake, programs: Programs, *, may_defer: bool = False) -> Affected:
+    """Recall each approved release that has lost a right. Return every affected release, approved or not.
+
+    `may_defer` is as for `propagate_restrictions`, and never delays a recall.
+    """
     from egodata_assets.release import withdrawals
 
-    withdrawals.propagate_restrictions(lake)
+    withdrawals.propagate_restrictions(lake, may_defer=may_defer)
     releases = affected(lake, programs)
     for name, (release, lost) in releases.items():
         if release.approval:

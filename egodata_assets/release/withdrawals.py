@@ -24,6 +24,7 @@ from egodata_assets.curation.duplicate_index import copies_of_fingerprints, fing
 from egodata_assets.curation.duplicates import is_still_match, is_video_match
 
 _ERASED, _COMPARED = "decisions/footage", "state/_compared"
+_MOST_SEARCHED_AT_ONCE = 7  # captures
 _COLUMNS = ("id", "recordings", "footage", "prints", "reworks", "withdrawn", "restricted", "tied", "keys", "arrived_at")
 # Strongest first. Unrelated videos can share an opening title, takes of an untouched scene share a still picture, and
 # scripted or replayed takes can share their actions, so such a match only waits for a person.
@@ -37,19 +38,29 @@ class _Footage:
     fingerprints: set[str] = field(default_factory=set)  # keys in the lake
 
 
-def propagate_restrictions(lake: Lake) -> list[str]:
-    """Bring every capture's ties up to date, and return the captures whose ties changed. Those need a run."""
+def propagate_restrictions(lake: Lake, *, may_defer: bool = False) -> list[str]:
+    """Bring every capture's ties up to date, and return the captures whose ties changed. Those need a run.
+
+    With `may_defer`, drops and rejections reach only identical files for now. Near-copies take seconds to find, and
+    these decisions matter only to what leaves the lake, before which this is called again.
+    """
     scan = _RestrictionScan(lake)
     if scan.is_unrestricted:
         return []
-    seen = f"{_COMPARED}/{scan.digest}"
-    if lake.store.entry(seen):
+    compared, is_deferred = f"{_COMPARED}/{scan.digest}", may_defer and scan.can_defer
+    seen = compared + "-bytes" * is_deferred
+    if any(map(lake.store.entry, {compared, seen})):
         return []
-    changed = scan.tie()
+    changed = scan.tie(finds_near_copies=not is_deferred)
     for entry in lake.store.list(_COMPARED):
         lake.store.delete(entry.key)
     lake.create(seen, b"")
     return changed
+
+
+def is_search_deferred(lake: Lake) -> bool:
+    """Return whether the near-copies of dropped or rejected footage are still to be looked for."""
+    return any(entry.key.endswith("-bytes") for entry in lake.store.list(_COMPARED))
 
 
 def restrict_copies_before_erasure(lake: Lake, captures: Collection[str], by: str) -> list[str]:
@@ -118,6 +129,12 @@ class _RestrictionScan:
         return not (self.restrictions or self._erased_hashes or self._tied)
 
     @property
+    def can_defer(self) -> bool:
+        """Return whether the search for near-copies is slow, and no right or anyone's privacy depends on it."""
+        kinds = {tie.kind for restrictions in self.restrictions.values() for tie in restrictions}
+        return len(self._table) > _MOST_SEARCHED_AT_ONCE and not self._erased_hashes and kinds <= {"drop", "rejection"}
+
+    @property
     def digest(self) -> str:
         """Return a digest of the footage and the restrictions, so that an unchanged lake is not compared again."""
         restrictions = sorted(
@@ -128,7 +145,7 @@ class _RestrictionScan:
         footage = self._table["id", "recordings", "prints", "reworks"].write_json()
         return digest_of(footage, restrictions, sorted(self._erased_hashes))[:32]
 
-    def tie(self) -> list[str]:
+    def tie(self, *, finds_near_copies: bool = True) -> list[str]:
         """Write the ties that each copy should have, and return the captures whose ties changed."""
         self._read_footage()
         self._note_spellings()
@@ -143,7 +160,7 @@ class _RestrictionScan:
         for capture in (*self._tied, *required):  # a copy stands in for an original that is gone
             inherited = (*ties.ties_in_force(ties.history(self._lake, capture)), *required[capture].values())
             origins[capture] += [tie for tie in inherited if tie.source not in self.existing_sources]
-        links = self._links() if any(origins.values()) else {}
+        links = self._links(finds_near_copies) if any(origins.values()) else {}
         for origin, restrictions in origins.items():
             for capture, evidence in _transitive_copies(origin, links, self._montages).items() if restrictions else ():
                 for tie in restrictions:
@@ -220,19 +237,22 @@ class _RestrictionScan:
             if self._lake.last_number(ledger.contributor_rights(name)):
                 attribution.index_spelling(self._lake, "contributor", name)
 
-    def _links(self) -> dict[str, dict[str, str]]:
+    def _links(self, finds_near_copies: bool) -> dict[str, dict[str, str]]:
         """Return each capture's copies, with the strongest evidence for each."""
         links: dict[str, dict[str, str]] = defaultdict(dict)
-        for first, second, evidence in sorted(self._pairs(), key=lambda pair: _EVIDENCE.index(pair[2])):
+        pairs = [*self._identical_pairs(), *(self._near_pairs() if finds_near_copies else ())]
+        for first, second, evidence in sorted(pairs, key=lambda pair: _EVIDENCE.index(pair[2])):
             if first != second:
                 links[first].setdefault(second, evidence)
                 links[second].setdefault(first, evidence)
         return links
 
-    def _pairs(self) -> Iterator[tuple[str, str, str]]:
+    def _identical_pairs(self) -> Iterator[tuple[str, str, str]]:
         holders: dict[str, str] = {}
         for capture, footage in self.footage.items():
             yield from ((holders.setdefault(digest, capture), capture, _SAME_BYTES) for digest in footage.hashes)
+
+    def _near_pairs(self) -> Iterator[tuple[str, str, str]]:
         owners = {key: capture for capture, footage in self.footage.items() for key in footage.fingerprints}
         search = copies_of_fingerprints(self._lake, owners)
         self._montages = {(owners[montage], owners[source]) for montage, source in search.montages}

@@ -7,8 +7,7 @@ from egodata_assets.capture.ingest import inbox
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import Record, digest_of, now
-from egodata_assets.curation import demonstration_loading
-from egodata_assets.curation.scoring import scores
+from egodata_assets.curation.scoring import measures
 from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.versions import pipeline_digest
 from egodata_assets.release import versions
@@ -41,7 +40,7 @@ def inputs_digest(lake: Lake, programs: Programs, backlog: staleness.Backlog | N
         {name: path.read_bytes().hex() for name, path in programs.files().items()},
         inbox.incomplete(lake),
         pipeline_digest(),
-        (scores.VERSION, demonstration_loading.VERSION),
+        (measures.VERSION, measures.LOADING_VERSION),
         Report.model_json_schema(),
     )
 

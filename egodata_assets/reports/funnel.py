@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -13,7 +13,7 @@ from egodata_assets.capture import ties
 from egodata_assets.capture.ingest import custody, listing
 from egodata_assets.core.errors import BadDataError
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.programs import Program, Programs
+from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.feedback import TrainingRun
 from egodata_assets.core.records.privacy import Status
 from egodata_assets.core.records.reviews import Verdict
@@ -26,6 +26,9 @@ from egodata_assets.reports.episode_usage import EpisodeUsage
 from egodata_assets.reports.feedback.runs import training_runs
 from egodata_assets.reports.funnel_stages import ACCEPTED, Stage, Stop
 from egodata_assets.reports.still_released import uncounted_rows
+
+if TYPE_CHECKING:
+    from egodata_assets.core.programs import Program
 
 GROUP_KEYS = ("device", "contributor", "site", "protocol_version")
 BETWEEN_EPISODES = "between episodes"
@@ -54,7 +57,7 @@ class Funnel:
     programs: Programs
     known_backlog: staleness.Backlog | None = None
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)  # which funnels of an unchanged lake may share
-    _program_cache: dict[str, Program | None] = field(default_factory=dict, init=False)
+    _program_cache: dict[str, "Program | None"] = field(default_factory=dict, init=False)
 
     @cached_property
     def backlog(self) -> staleness.Backlog:
@@ -97,7 +100,7 @@ class Funnel:
             self.tables["only_in_releases"] = rows.drop("program", *GROUP_KEYS).join(keys, "capture").select(*SCHEMA)
         return self.tables["only_in_releases"]
 
-    def accepted(self, program: Program) -> pl.DataFrame:
+    def accepted(self, program: "Program") -> pl.DataFrame:
         """Return the catalog rows of a program and those that it draws on, with accepted episodes only."""
         is_included = pl.col("program").is_in([program.name, *program.draws_on])
         accepted = self.table.filter(is_included, pl.col("reached") >= ACCEPTED.number)
@@ -114,7 +117,7 @@ class Funnel:
         )
         return rows.drop("episode_rows").join(episodes, "id", maintain_order="left").select(rows.columns)
 
-    def program(self, name: str) -> Program | None:
+    def program(self, name: str) -> "Program | None":
         """Return a program, or None if it is missing or its file is invalid."""
         if name not in self._program_cache:
             self._program_cache[name] = None

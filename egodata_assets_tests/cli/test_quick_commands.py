@@ -8,9 +8,11 @@ import sys
 from pathlib import Path
 
 import egodata_assets
+from egodata_assets.core import settings
 from egodata_assets_tests import factories as make
 
 HEAVY = {"av", "cv2", "h5py", "pyarrow", "PIL", "google.protobuf", "ruamel.yaml", "dagster", "egodata_assets.stages"}
+HEAVY |= {"numpy", "yaml", "rich.console", "huggingface_hub.file_download", "egodata_assets.core.programs.spec"}
 RUN = """
 import json, sys
 from egodata_assets.cli.main import main
@@ -52,7 +54,13 @@ def test_reading_commands_load_no_decoder_until_the_code_changes(egodata, decode
     from_modules, loaded = run(*commands)
     assert "egodata_assets.stages" in loaded
     assert "new version" not in from_modules
+    assert run(*commands)[0] == from_modules  # this one asks the programs
     assert run(*commands) == (from_modules, set())
+
+    (program := settings.programs_folder() / "ego.yaml").parent.mkdir(exist_ok=True)
+    program.write_text("extends: ego\nthresholds: {gap_s: 0.2}")
+    assert "after a change to its program" in run(["status"])[0]
+    program.unlink()
 
     stage = package / "stages/streams.py"
     stage.write_text(stage.read_text().replace("version=", "version=1 + ", 1))

@@ -218,6 +218,28 @@ def test_a_copy_waits_for_what_was_hidden_or_rejected_in_its_original(platform, 
     assert withdrawals.propagate_restrictions(lake) == [] and not platform.judge("copy").blockers
 
 
+def test_a_drop_leaves_the_search_for_near_copies_to_a_run_or_a_build_and_a_withdrawal_does_not(
+    platform, egodata, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(withdrawals, "_MOST_SEARCHED_AT_ONCE", 2)
+    for number in (1, 2, 3, 4):
+        platform.ingest(take_of(tmp_path / f"k{number}", number))
+    for number in (1, 2, 3):
+        platform.ingest(reencoded(tmp_path / f"copy{number}.mp4", number), id=f"copy{number}")
+    platform.ingest(shutil.copy(tmp_path / "k1/take.mp4", tmp_path / "same.mp4"), id="same", task="Another")
+
+    assert "once `egodata run` or a build has looked" in egodata("drop", "k1", "--why", "blurred").err
+    assert (is_eligible(egodata, "same"), is_eligible(egodata, "copy1")) == (False, True)
+    egodata("run")
+    assert egodata("show", "copy1", "--json").json.items() >= {"eligible": False, "stale": False}.items()
+
+    egodata("drop", "k2", "--why", "blurred")
+    assert released(platform, "1") == {3, 4}
+
+    egodata("rights", "withdraw", "--capture", "k3", "all")
+    assert not is_eligible(egodata, "copy3")
+
+
 def test_a_second_upload_of_a_corrected_take_with_no_id_waits_and_another_take_does_not(platform, lake, tmp_path):
     first = platform.ingest(make.capture_folder(tmp_path / "take", {"outcome": "success"}, first=1000))
     platform.amend(first.id, {"outcome": "failure"})

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from egodata_assets.curation.demonstrations import Demonstration
-from egodata_assets.curation.scoring.scores import MEASURES, best_share, score_demonstrations
+from egodata_assets.curation.scoring.measures import MEASURES
+from egodata_assets.curation.scoring.scores import best_share, score_demonstrations
 
 RATE_HZ = 20
 

@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 from egodata_assets.core.lake import open_lake
-from egodata_assets.curation.scoring import scores
+from egodata_assets.curation.scoring import measures, scores
 from egodata_assets.operations import rights
 from egodata_assets.operations.scores import rank
 from egodata_assets.pipeline.run import user_programs
@@ -47,7 +47,7 @@ def test_a_rerun_reads_the_stored_table_until_the_method_changes(egodata, monkey
     with monkeypatch.context() as patch:
         patch.setattr(scores, "score_demonstrations", lambda _: pytest.fail("it was scored again"))
         assert egodata("score", "--json").json == first
-    monkeypatch.setattr(scores, "VERSION", scores.VERSION + 1)
+    monkeypatch.setattr(measures, "VERSION", measures.VERSION + 1)
     egodata("score")
     assert len(tables(home)) == 2
 
@@ -104,7 +104,7 @@ def test_video_alone_is_listed_last_with_no_score(platform, egodata, tmp_path):
     video = platform.ingest(make.capture_folder(tmp_path / "take", {"task": "Walk"}))
     last = egodata("score", "--json").json[-1]
     assert (last["capture"], last["score"], last["reasons"]) == (video.id, None, [])
-    assert last["measures"] == dict.fromkeys(scores.MEASURES)
+    assert last["measures"] == dict.fromkeys(measures.MEASURES)
 
 
 def test_sql_show_and_the_report_have_scores_though_score_never_ran(captures, egodata, tmp_path, home):
@@ -114,7 +114,7 @@ def test_sql_show_and_the_report_have_scores_though_score_never_ran(captures, eg
     summary = egodata("report", "--out", tmp_path / "report", "--json").json["programs"][0]["scores"]
 
     assert worst["capture"] == summary["worst"][0]["capture"] == captures[BAD]
-    assert {name: worst[name] for name in scores.MEASURES} == shown["measures"]
+    assert {name: worst[name] for name in measures.MEASURES} == shown["measures"]
     assert sum(summary["histogram"]) == EPISODES
     assert shown["episode"] in (tmp_path / "report/report.html").read_text()
 

@@ -3,11 +3,10 @@
 from egodata_assets.core.geometry.framing import Framing
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
+from egodata_assets.core.records.labels import ANNOTATIONS as ANNOTATIONS
 from egodata_assets.core.records.labels import Dispute, LabelWithStatus
 from egodata_assets.core.records.reviews import Review
 from egodata_assets.core.records.state import CaptureState
-
-ANNOTATIONS = "annotations"
 
 
 class Camera(Record):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
@@ -27,7 +28,7 @@ from egodata_assets.capture.timeline.paired_maps import maps_of_frames
 from egodata_assets.capture.timeline.resample import step_times_ns
 from egodata_assets.capture.timeline.sampling import may_skip_feedback, sample
 from egodata_assets.capture.timeline.steps import Schedule, export_grid, is_too_sparse
-from egodata_assets.core.arrays import digest_of_arrays
+from egodata_assets.core.arrays import Integers, digest_of_arrays
 from egodata_assets.core.errors import BadDataError, some_of
 from egodata_assets.core.lake import Derived, Lake, Step
 from egodata_assets.core.programs.export import FEEDBACK_KEYS, DepthMap, FeatureMap, SegmentationMap
@@ -86,6 +87,11 @@ def build_view(lake: Lake, capture: str, timeline: Timeline, camera_rig: CameraR
     inputs |= {path: hashlib.sha256(data).hexdigest() for path, data in take.calibrations.items()}
     step = Step("view", VERSION, inputs, settings)
     return lake.derive(capture, step, View, lambda into: _Writer(Schedule(timeline, grid), camera_rig).write(into))
+
+
+def source_rows(lake: Lake, view: Derived[View], name: str) -> Integers:
+    """Return the row of a stream that each step takes, or -1."""
+    return pl.read_parquet(lake.payload(view, TABLE), columns=[f"row.{name}"], glob=False).to_series().to_numpy()
 
 
 def write_steps(columns: Mapping[str, NDArray[Any]], path: Path) -> None:

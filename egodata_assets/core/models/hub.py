@@ -20,11 +20,11 @@ class DownloadError(Exception):
 
 
 def cached(repository: str, revision: str, files: Sequence[str]) -> Path | None:
-    """Return the first of the files, if all have been downloaded."""
-    from huggingface_hub import try_to_load_from_cache
+    """Return the first of the files, if all have been downloaded at this commit."""
+    from huggingface_hub import constants  # its own look-up would load its HTTP client, for every `status`
 
-    paths = [try_to_load_from_cache(repository, name, revision=revision) for name in files]
-    return Path(str(paths[0])) if all(isinstance(path, str) for path in paths) else None
+    snapshot = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots", revision)
+    return snapshot / files[0] if all((snapshot / name).is_file() for name in files) else None
 
 
 def download(repository: str, revision: str, files: Sequence[str], timeout_s: float | None = None) -> Path:

@@ -1,21 +1,18 @@
 """Finds programs by name: the user's own first, then the built-in ones."""
 
-import json
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from egodata_assets.core import documents
 from egodata_assets.core.errors import BadDataError, EgodataError, nearest
-from egodata_assets.core.programs.columns import heading_key, with_columns
-from egodata_assets.core.programs.spec import Program, StreamRequest
-from egodata_assets.core.robots.library import find_embodiment
 
 if TYPE_CHECKING:
     from egodata_assets.core.programs.editing import Settings
+    from egodata_assets.core.programs.spec import Program
 
 BUILT_IN = Path(__file__).with_name("builtin")
 
@@ -25,7 +22,7 @@ class Programs:
 
     def __init__(self, folder: Path, check_names: Collection[str], analyzer_names: Collection[str] = ()) -> None:
         self.folder = folder
-        self._check_names, self._analyzer_names = check_names, analyzer_names
+        self.check_names, self.analyzer_names = check_names, analyzer_names
         self._loaded: dict[str, Program] = {}
 
     def files(self) -> dict[str, Path]:
@@ -33,7 +30,7 @@ class Programs:
         paths = [*BUILT_IN.glob("*.yaml"), *self.folder.glob("*.yml"), *self.folder.glob("*.yaml")]
         return {path.stem: path for path in paths if not path.name.startswith(".")}
 
-    def find(self, name: str) -> Program | None:
+    def find(self, name: str) -> "Program | None":
         """Return a program, or None if there is none of that name. Raise BadDataError if its file is invalid."""
         if name not in self._loaded and (path := self.files().get(name)):
             program = self._read(path)
@@ -44,7 +41,7 @@ class Programs:
             self._loaded[name] = program
         return self._loaded.get(name)
 
-    def get(self, name: str) -> Program:
+    def get(self, name: str) -> "Program":
         """Return a program. Raise EgodataError if there is none of that name."""
         program = self.find(name)
         if program is None:
@@ -58,7 +55,7 @@ class Programs:
             "your own go in $EGODATA_HOME/programs."
         )
 
-    def add(self, path: Path) -> Program:
+    def add(self, path: Path) -> "Program":
         """Copy a program's file into the user's folder, where every later run finds it."""
         program = self._read(path)
         target = self.files().get(program.name)
@@ -75,7 +72,10 @@ class Programs:
 
     def columns(self, name: str) -> dict[str, str]:
         """Return a program's `columns`, without validating its other keys."""
-        document = self._resolve_extends(self.files()[name])
+        from egodata_assets.core.programs.reading import resolve_extends
+        from egodata_assets.core.programs.spec import Program
+
+        document = resolve_extends(self, self.files()[name])
         return (
             replace(document, values={"name": name, "columns": document.values.get("columns")})
             .validate(Program)
@@ -84,6 +84,8 @@ class Programs:
 
     def remember_columns(self, name: str, columns: Mapping[str, str]) -> Path | None:
         """Add columns to a program's file, and return its path if it changed. A built-in one is copied out first."""
+        from egodata_assets.core.programs.columns import heading_key, with_columns
+
         known = {heading_key(heading): key for heading, key in self.columns(name).items()}
         if not (added := {heading: key for heading, key in columns.items() if known.get(heading_key(heading)) != key}):
             return None
@@ -126,13 +128,13 @@ class Programs:
         self._loaded.clear()
         return draft.replace(target.resolve())
 
-    def as_if(self, name: str, text: str) -> Program:
+    def as_if(self, name: str, text: str) -> "Program":
         """Return the program that `text` would define as this name's file, without changing any of the user's files."""
         with TemporaryDirectory() as folder:
             for path in filter(Path.is_file, self.folder.glob("*")):
                 shutil.copyfile(path, Path(folder, path.name))
             Path(folder, self.files().get(name, Path(f"{name}.yaml")).name).write_bytes(text.encode())
-            return Programs(Path(folder), self._check_names, self._analyzer_names).get(name)
+            return Programs(Path(folder), self.check_names, self.analyzer_names).get(name)
 
     def write_built_in(self) -> dict[Path, bool]:
         """Copy out the built-in programs that the user has no file for. Return whether each path was written."""
@@ -150,69 +152,7 @@ class Programs:
         self._loaded.pop(name, None)
         return draft.replace(self.folder / f"{name}.yaml")
 
-    def _resolve_extends(self, path: Path, extended_by: Sequence[Path] = ()) -> documents.Document:
-        """Parse a file and merge it over the program that it extends. Extending its own name means the built-in one."""
-        document = documents.parse(str(path), path.read_bytes())
-        if not isinstance(name := document.values.get("extends"), str) or not name.strip():
-            return document
-        files, place = self.files(), document.place(("extends",))
-        base = BUILT_IN / f"{name}.yaml" if name == path.stem else files.get(name)
-        if base is None or not base.exists():
-            raise BadDataError(f"{place}: {self.unknown(name)}")
-        if base in (*extended_by, path):
-            raise BadDataError(f"{place}: these programs extend each other. Remove one `extends`.")
-        inherited = self._resolve_extends(base, [*extended_by, path])
-        inherited = replace(inherited, values=inherited.values | {"name": base.stem})
-        inherited.validate(Program)  # so that its faults are reported in its own file
-        base_values = {key: value for key, value in inherited.values.items() if key != "name"}
-        return replace(document, values=_merged(base_values, document.values))
+    def _read(self, path: Path) -> "Program":
+        from egodata_assets.core.programs.reading import read_program
 
-    def _read(self, path: Path) -> Program:
-        document = self._resolve_extends(path)
-        program = replace(document, values={"name": path.stem} | document.values).validate(Program)
-        for name in (name for name in program.draws_on if name not in self.files()):
-            raise BadDataError(f"{document.place(('draws_on',))}: {self.unknown(name)}")
-        for index, name in enumerate(program.required_checks):
-            if name not in self._check_names:
-                raise BadDataError(
-                    f"{document.place(('required_checks', index))}: there is no check {name!r}. "
-                    f"The nearest is `{nearest(name, self._check_names)}`."
-                )
-        for index, name in enumerate(program.analyzers):
-            if name not in self._analyzer_names:
-                installed = f" Installed: {', '.join(self._analyzer_names)}." if self._analyzer_names else ""
-                raise BadDataError(
-                    f"{document.place(('analyzers', index))}: there is no analyzer {name!r}. "
-                    f"Install the package that has it.{installed}"
-                )
-        streams = {
-            name: _with_suite(request, path, document.place(("streams", name, "suite")))
-            for name, request in program.streams.items()
-        }
-        try:
-            robot = program.transfer.embodiment and find_embodiment(program.transfer.embodiment).digest
-        except BadDataError as error:
-            raise BadDataError(f"{document.place(('transfer', 'embodiment'))}: {error}") from None
-        transfer = program.transfer.model_copy(update={"embodiment_digest": robot})  # so that an edit makes it stale
-        return program.model_copy(update={"streams": streams, "transfer": transfer})
-
-
-def _merged(base: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    return base | {
-        key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
-        for key, value in overrides.items()
-    }
-
-
-def _with_suite(request: StreamRequest, program: Path, place: str) -> StreamRequest:
-    """Embed a stream's suite in the program, so that editing the suite makes captures stale."""
-    if not request.suite:
-        return request
-    try:
-        listed = json.loads(program.with_name(request.suite).read_bytes())["expectations"]
-        expectations = tuple({"type": expectation["type"], "kwargs": expectation["kwargs"]} for expectation in listed)
-    except (OSError, ValueError, KeyError, TypeError):
-        raise BadDataError(
-            f"{place}: {request.suite} is not a Great Expectations suite beside the program. Save it there as JSON."
-        ) from None
-    return request.model_copy(update={"expectations": expectations})
+        return read_program(self, path)

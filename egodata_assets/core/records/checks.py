@@ -22,12 +22,15 @@ class Disposition(StrEnum):
     @property
     def severity(self) -> int:
         """Return the rank of the disposition, from 0 for `accept`."""
-        return list(Disposition).index(self)
+        return _SEVERITIES[self]
 
     @property
     def holds(self) -> bool:
         """Return whether the disposition is `unverified` or worse."""
-        return self.severity >= Disposition.UNVERIFIED.severity
+        return _SEVERITIES[self] >= _SEVERITIES[Disposition.UNVERIFIED]
+
+
+_SEVERITIES = {disposition: rank for rank, disposition in enumerate(Disposition)}
 
 
 class Family(StrEnum):

@@ -52,6 +52,7 @@ class ReviewStatus(StrEnum):
 type Hand = Literal["left", "right", "both"]
 
 SPATIAL_FRAMES = ("operator", "image", "robot_base")
+ANNOTATIONS = "annotations"  # the step that stores a capture's labels
 ATTEMPT, SUBTASK, FAILURE_ONSET = "attempt", "subtask", "failure_onset"
 MOMENTS = (FAILURE_ONSET, "recovery", "takeover")
 SPOKEN = ("narration", "transcription")

@@ -3,11 +3,9 @@
 import base64
 import math
 import re
+from array import array
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from egodata_assets.core.arrays import Levels
 from egodata_assets.core.records.base import Record
 
 STATED_LAG = "video_lag_ms"  # the manifest's key
@@ -51,11 +49,13 @@ class VideoLag(Record):
     packed_scores: str = ""  # a byte for each lag that was tried, in base64, since a plan keeps every state in memory
 
     @property
-    def scores(self) -> Levels:
+    def scores(self) -> list[float]:
         """Return how well the motions match at lags `step_s` apart around zero, in multiples of the noise."""
-        return np.frombuffer(base64.b64decode(self.packed_scores), np.int8).astype(np.float64) * _SCORE_UNIT
+        return [units * _SCORE_UNIT for units in array("b", base64.b64decode(self.packed_scores))]
 
     @staticmethod
     def pack(scores: Sequence[float]) -> str:
         """Return scores as `packed_scores` holds them."""
+        import numpy as np  # commands that only read start sooner without it
+
         return base64.b64encode((np.array(scores) / _SCORE_UNIT).round().clip(-127, 127).astype(np.int8).data).decode()

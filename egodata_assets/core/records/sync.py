@@ -1,10 +1,12 @@
 """How one clock relates to the master clock, and the evidence for it."""
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING
 
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.time import Interval
+
+if TYPE_CHECKING:  # commands that only read start sooner without NumPy
+    from egodata_assets.core.arrays import Flags, Integers, Levels
 
 type Matrix = tuple[tuple[float, ...], ...]
 
@@ -53,8 +55,10 @@ class Residuals(Record):
     max_s: float
 
     @classmethod
-    def of(cls, errors_s: NDArray[np.float64]) -> "Residuals":
+    def of(cls, errors_s: "Levels") -> "Residuals":
         """Summarize signed errors, to the microsecond."""
+        import numpy as np
+
         median_s, p95_s, max_s = np.quantile(np.abs(errors_s), [0.5, 0.95, 1]).round(6).tolist()
         return cls(median_s=median_s, p95_s=p95_s, max_s=max_s)
 
@@ -71,10 +75,10 @@ class ClockFit(Record):
     misfits: tuple[Interval, ...] = ()  # where the signals move, but agree at no offset
     residuals: Residuals | None = None
 
-    def to_master(
-        self, own_ns: NDArray[np.int64], runs: NDArray[np.int64] | int = 0
-    ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    def to_master(self, own_ns: "Integers", runs: "Integers | int" = 0) -> tuple["Integers", "Flags"]:
         """Return the times on the master clock, and a mask of those that a fitted piece covers."""
+        import numpy as np
+
         master_ns, known = np.zeros_like(own_ns), np.zeros(len(own_ns), bool)
         for piece in self.pieces:
             inside = (runs == piece.run) & (own_ns >= (-(2**63) if piece.from_ns is None else piece.from_ns))

@@ -18,7 +18,7 @@ from egodata_assets.core.errors import EgodataError, StorageError
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.curation import score_table
-from egodata_assets.curation.scoring.scores import MEASURES
+from egodata_assets.curation.scoring.measures import MEASURES
 from egodata_assets.operations.browse import cards as card_tables
 from egodata_assets.operations.browse.facets import Facet, Mask, Numbers
 from egodata_assets.operations.scores import SCORED_ON_SIGHT

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from egodata_assets.core.errors import UsageError, nearest
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.manifest import manifest_key
-from egodata_assets.curation.scoring.scores import MEASURES
+from egodata_assets.curation.scoring.measures import MEASURES
 from egodata_assets.curation.search import words
 from egodata_assets.operations.browse.facets import Facet, Mask, in_range
 from egodata_assets.operations.browse.index import CARD, KEY_PREFIX, Index, Indexer

@@ -10,7 +10,7 @@ from egodata_assets.core.records.hands import CONFIDENCE, SOURCE, HandSource
 from egodata_assets.core.records.privacy import KINDS, SPEECH
 from egodata_assets.core.records.release import History, Plan, Split
 from egodata_assets.core.records.reviews import Verdict
-from egodata_assets.curation.scoring.scores import MEASURES
+from egodata_assets.curation.scoring.measures import MEASURES
 from egodata_assets.release import keeping
 from egodata_assets.release.credits import robot_type_of
 from egodata_assets.release.delivery.dictionary import SEGMENTATION_IDS, origin_of

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.gates import Finding, Gates
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.programs import Program
 from egodata_assets.core.records.checks import Check, Disposition, Family
 from egodata_assets.core.records.release import Contents
+
+if TYPE_CHECKING:
+    from egodata_assets.core.programs import Program
 
 GATES = Gates["LoadedSplit"](Family.LOADER)
 ADVICE = "Build a new version; this one cannot be approved."
@@ -26,8 +29,10 @@ class ValidationContext:
     output: Path  # what is written here goes into the release's evidence
 
     @cached_property
-    def program(self) -> Program:
+    def program(self) -> "Program":
         """Return the program as it was when the release was built."""
+        from egodata_assets.core.programs import Program
+
         return Program.model_validate(self.contents.spec)
 
 

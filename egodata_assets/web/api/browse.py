@@ -9,7 +9,7 @@ from pydantic import Field
 from egodata_assets.core.errors import EgodataError, UsageError, counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
-from egodata_assets.curation.scoring.scores import MEASURES
+from egodata_assets.curation.scoring.measures import MEASURES
 from egodata_assets.operations import scores, search
 from egodata_assets.operations.browse import similar
 from egodata_assets.operations.browse.facets import histogram

@@ -23,7 +23,7 @@ from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import DROPPED, CaptureState, Episode
 from egodata_assets.core.records.time import Interval, to_s
 from egodata_assets.curation.score_table import UNSCORED
-from egodata_assets.curation.scoring.scores import MEASURES
+from egodata_assets.curation.scoring.measures import MEASURES
 from egodata_assets.operations import amend
 from egodata_assets.operations.history import history_of, release_events, request_events
 from egodata_assets.operations.holdings import releases_with
