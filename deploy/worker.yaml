@@ -21,6 +21,7 @@ services:
       EGODATA_PAGES_URL: https://${EGODATA_HOST}:8442
       EGODATA_PARTITIONED_CHECKS: 0
       # Each of these is passed on only if it is set.
+      EGODATA_KEEP_INBOX:
       AWS_ACCESS_KEY_ID:
       AWS_SECRET_ACCESS_KEY:
       AWS_SESSION_TOKEN:

@@ -28,6 +28,7 @@ defs = dg.Definitions.merge(
         jobs=[
             inbox.receive_upload,
             inbox.receive_labels,
+            inbox.tidy_inbox,
             labels.apply_guideline,
             jobs.amend_captures,
             edits.apply_edits,

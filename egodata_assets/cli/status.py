@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -138,8 +139,8 @@ def _print_inbox(lake: Lake, out: Output) -> None:
 
 def approved_captures(lake: Lake, affected: recall.Affected) -> set[str]:
     """Return the captures in versions that are approved and have not lost a right."""
-    sound = (versions.load_summary(lake, name) for name in versions.names(lake) if name not in affected)
-    return {capture for version in sound if version.state == "approved" for capture in version.captures}
+    sound = versions.summaries(lake, (name for name in versions.names(lake) if name not in affected))
+    return {capture for _, version in sound if version.state == "approved" for capture in version.captures}
 
 
 def capture_states(report: Report, row: Mapping[str, Any] | None, is_released: bool) -> dict[str, bool | None]:
@@ -174,8 +175,8 @@ def releases(arguments: Namespace, out: Output) -> int:
 def _releases(lake: Lake, affected: recall.Affected) -> list[Report]:
     """A version whose right has just expired is shown as recalled, though no run has recorded that yet."""
     reports = list[Report]()
-    for name in versions.names(lake):
-        version = versions.load_summary(lake, name)
+    current_version = cache(partial(latest.current_version, lake))
+    for name, version in versions.summaries(lake, versions.names(lake)):
         state, recalled = (
             version.state,
             [episode for recalled_by in version.recalls for episode in recalled_by.episodes],
@@ -185,13 +186,13 @@ def _releases(lake: Lake, affected: recall.Affected) -> list[Report]:
             state = release.state_if_rights_lost
             recalled += [episode.id for episode in release.record.result.plan.episodes if episode.capture in lost]
         about: Report = {"state": state, "episodes": version.episodes, "path": version.path}
-        about["latest"] = latest.current_version(lake, name.program) == name.version
+        about["latest"] = current_version(name.program) == name.version
         about["published"] = [copy.to for copy in version.copies]
         reports.append({"release": str(name), **about, "affected_episodes": list(dict.fromkeys(recalled))})
     for name, erasure in versions.erased(lake).items():
         about = {"state": "erased", "episodes": len(erasure.episodes) + len(erasure.other_episodes), "path": None}
         copies = dict.fromkeys(delivery.to for delivery in lake.history(name.deliveries, Delivery))
-        about |= {"latest": latest.current_version(lake, name.program) == name.version, "published": list(copies)}
+        about |= {"latest": current_version(name.program) == name.version, "published": list(copies)}
         reports.append({"release": str(name), **about, "affected_episodes": list(erasure.episodes)})
     return reports
 

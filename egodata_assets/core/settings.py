@@ -3,9 +3,10 @@
 import getpass
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,11 @@ def working_in(place: Place) -> Iterator[None]:
         yield
     finally:
         _place.reset(token)
+
+
+def place_for_threads() -> Callable[[], object]:
+    """Return a function that makes a new thread work in the same project as this one."""
+    return partial(_place.set, _place.get())
 
 
 def place_variables() -> dict[str, str]:
@@ -120,6 +126,11 @@ def dagster_port() -> int:
 def webhook_url() -> str | None:
     """Return the URL to which notifications are posted, if one is set."""
     return os.environ.get("EGODATA_WEBHOOK_URL", "").strip() or None
+
+
+def keeps_inbox() -> bool:
+    """Return whether uploads that were taken in stay in the inbox, however many they are."""
+    return os.environ.get("EGODATA_KEEP_INBOX", "").lower() not in ("", "0", "false", "no", "off")
 
 
 def partitioned_checks() -> bool:

@@ -4,21 +4,19 @@ A tick does a bounded amount of work. Where more waits, its cursor says where th
 again, so no cursor can skip work for good.
 """
 
-import random
-from collections.abc import Iterable, Sequence
-from typing import Any
+import math
+import time
 
 import dagster as dg
+import polars as pl
 
 from egodata_assets import catalog
-from egodata_assets.capture.ingest import inbox
-from egodata_assets.core.lake import bookmarks
 from egodata_assets.core.records.base import Record, digest_of
 from egodata_assets.defs.backlog import next_captures, queue_stale_captures
 from egodata_assets.defs.commands import commands_at_work
 from egodata_assets.defs.due import (
     MOST_PER_TICK,
-    Work,
+    QUEUE_IS_FULL,
     due_now,
     in_batches,
     is_queue_full,
@@ -27,81 +25,34 @@ from egodata_assets.defs.due import (
     tags_in_use,
 )
 from egodata_assets.defs.graph import materialize_approval, refresh_reports
-from egodata_assets.defs.inbox import InboxConfig, Waiting, inbox_events, receive_labels, receive_upload
 from egodata_assets.defs.ingest_jobs import process_capture, update_catalog
+from egodata_assets.defs.inbox_sensor import inbox_sensor as inbox_sensor
 from egodata_assets.defs.instance import close_abandoned_runs
-from egodata_assets.defs.partitions import CAPTURES, RELEASES, shared_sizes, source_sizes
+from egodata_assets.defs.partitions import CAPTURES, RELEASES, source_sizes
 from egodata_assets.defs.releases import latest_event, shown_tag
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.defs.retention import enforce_retention
-from egodata_assets.labels import inbox as label_inbox
-from egodata_assets.operations import releases
+from egodata_assets.operations import release_statuses
 from egodata_assets.pipeline import staleness
+from egodata_assets.release.versions import ReleaseName
 
-_QUEUE_IS_FULL = "Enough runs are queued. More are asked for as they start."
+_NOTHING_DECIDED = "No decision on a version is new."
 _RUNNING = dg.DefaultSensorStatus.RUNNING
 
 
-class _Round(Record):
-    """The inbox sensor's cursor: how far it has come through the inbox, and what waits up to there."""
+class _Expiry(Record):
+    """The catalog sensor's cursor. Until the catalog changes or `next_s` has come, no right has expired."""
 
-    bookmark: str = ""
-    waiting: Waiting = Waiting()
-    shown: str = ""  # the digest of what the `inbox` asset shows
-
-
-def _receive(
-    job: dg.JobDefinition, op: str, batch: Sequence[Work[Any]], names: Iterable[str], bookmark: str | None
-) -> dg.RunRequest:
-    first, *more = map(inbox.handle_of, names)
-    config = InboxConfig(name=first, more=more, bookmark=bookmark)
-    return request(batch, job_name=job.name, run_config=dg.RunConfig({op: config}))
+    catalog: str = ""  # a digest of its files
+    next_s: float | None = None
 
 
-@dg.sensor(
-    jobs=[receive_upload, receive_labels],
-    minimum_interval_seconds=5,
-    default_status=_RUNNING,
-    description="Takes each recording and label file in the lake's inbox, local or on S3, once it is finished.",
-)
-def inbox_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult:
-    """Ask for a run for each batch of uploads, and show what waits."""
-    instance, cursor = context.instance, context.cursor or ""
-    if is_queue_full(instance, receive_upload.name):
-        return dg.SensorResult(skip_reason=_QUEUE_IS_FULL, cursor=cursor)
-    before = _Round.model_validate_json(cursor) if cursor.startswith("{") else _Round(shown=cursor)
-    with lake.open() as opened:
-        after = bookmarks.load(opened, before.bookmark)
-        scan, last = inbox.scan_part(opened, after)
-        label_files, label_faults = label_inbox.survey(opened, scan)
-        bookmark = bookmarks.save(opened, last)
-    place = before.bookmark if after or last else None
-    uploads = due_now(instance, receive_upload.name, ((arrival, arrival.fingerprint) for arrival in scan.ready))
-    sizes = shared_sizes({file.key: file.size_bytes for file in work.subject.files.values()} for work in uploads)
-    requests = [
-        _receive(receive_upload, "take_from_inbox", batch, (inbox.name_of(work.subject) for work in batch), place)
-        for batch in in_batches(uploads, {work.tag: size for work, size in zip(uploads, sizes, strict=True)})
-    ]
-    if label_files and not is_under_way(instance, receive_labels.name):  # or a file could be imported twice at once
-        labels = due_now(instance, receive_labels.name, ((file, file.attempt) for file in label_files))
-        requests += [
-            _receive(receive_labels, "take_labels", batch, (work.subject.name for work in batch), place)
-            for batch in in_batches(labels, {})
-        ]
-    waiting = (before.waiting if after else Waiting()).plus(scan.waiting, label_faults)
-    if place is not None and sum(not work.earlier_runs for work in uploads) == MOST_PER_TICK:
-        onward = before  # this part may have more, such as a dataset's other episodes
-    elif last:
-        onward = _Round(bookmark=bookmark, waiting=waiting, shown=before.shown)
-    else:
-        onward = _Round(shown=digest_of(waiting)[:32])
-    said = "Nothing is ready in this part of the inbox. The next tick goes on." if last else waiting.summary
-    return dg.SensorResult(
-        run_requests=requests,
-        skip_reason=None if requests else said,
-        asset_events=list(inbox_events(waiting)) if onward.shown != before.shown else [],
-        cursor=onward.model_dump_json(),
-    )
+class _Shown(Record):
+    """The release sensor's cursor."""
+
+    latest: str = ""  # the digest of what the `latest` asset shows
+    listed: str = ""  # the digest of the versions and decisions, once runs have shown them all
+    unbuilt: tuple[str, ...] = ()  # the versions among those whose build had not finished
 
 
 @dg.sensor(
@@ -117,7 +68,7 @@ def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> l
     if commands_at_work():
         return dg.SkipReason("An egodata command is processing captures. What it leaves is taken afterwards.")
     if is_queue_full(instance, process_capture.name):
-        return dg.SkipReason(_QUEUE_IS_FULL)
+        return dg.SkipReason(QUEUE_IS_FULL)
     with lake.open() as opened:
         wanted, cursor = next_captures(instance, process_capture.name, opened, context.cursor or "")
         sizes = source_sizes(opened, [work.subject for work in wanted])
@@ -138,13 +89,18 @@ def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> l
 )
 def catalog_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.RunRequest | dg.SkipReason:
     """Ask for a new snapshot if a capture has changed since the last."""
+    known = _Expiry.model_validate_json(context.cursor or "{}")
     with lake.open() as opened:
-        table = catalog.read_briefly(opened, staleness.EXPIRY_COLUMNS)
-        expired = [] if table is None else staleness.expired(table)
-        some = random.sample(expired, min(len(expired), MOST_PER_TICK))  # `nightly_retention` marks them all
-        opened.mark_each("pending", set(some) - opened.markers_of("pending", some).keys())
         changed = opened.markers_after("changed", "", MOST_PER_TICK)[0]
-    is_current = table is not None and not changed
+        stored, is_current = digest_of(catalog.snapshot_entries(opened))[:32], not changed
+        if changed or stored != known.catalog or (known.next_s or math.inf) <= time.time():
+            if (table := catalog.read_briefly(opened, staleness.EXPIRY_COLUMNS)) is None:
+                is_current = False
+            else:
+                some = staleness.expired(table, most=MOST_PER_TICK)  # `nightly_retention` marks them all
+                opened.mark_each("pending", set(some) - opened.markers_of("pending", some).keys())
+                onward = _Expiry(catalog=stored, next_s=table.select(pl.col("rights_until").min().dt.epoch("s")).item())
+                context.update_cursor((_Expiry() if changed else onward).model_dump_json())
     if is_current or commands_at_work() or is_under_way(context.instance, update_catalog.name):
         return dg.SkipReason("The catalog is up to date, or is being updated.")
     due = due_now(context.instance, update_catalog.name, [(None, changed)])
@@ -159,9 +115,13 @@ def catalog_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
 )
 def release_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult:
     """Ask for a run for each version whose status no run has shown."""
-    instance = context.instance
+    instance, cursor = context.instance, context.cursor or ""
+    before = _Shown.model_validate_json(cursor) if cursor.startswith("{") else _Shown(latest=cursor)
     with lake.open() as opened:
-        statuses = releases.statuses(opened)
+        listing = release_statuses.Listing.of(opened)
+        if listing.digest == before.listed and not any(listing.are_built(map(ReleaseName.parse, before.unbuilt))):
+            return dg.SensorResult(skip_reason=_NOTHING_DECIDED, cursor=cursor)
+        statuses = listing.statuses()
     tags = {str(status.name): shown_tag(status) for status in statuses if status.state != "undecided"}
     in_use = tags_in_use(instance, tags.values())
     unshown = [(name, tag) for name, tag in tags.items() if tag not in in_use]
@@ -170,11 +130,12 @@ def release_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> d
     due = [] if is_being_shown or is_queue_full(instance, job) else due_now(instance, job, unshown)
     instance.add_dynamic_partitions(RELEASES, [work.subject for work in due])
     shown = digest_of(tags, [str(status.name) for status in statuses])[:32]
+    unbuilt = tuple(sorted(map(str, listing.names - {status.name for status in statuses})))
     return dg.SensorResult(
         run_requests=[request([work], [work.subject]) for work in due],
-        skip_reason=None if due else "No decision on a version is new.",
-        asset_events=[latest_event(statuses)] if shown != context.cursor else [],
-        cursor=shown,
+        skip_reason=None if due else _NOTHING_DECIDED,
+        asset_events=[latest_event(statuses)] if shown != before.latest else [],
+        cursor=_Shown(latest=shown, listed="" if unshown else listing.digest, unbuilt=unbuilt).model_dump_json(),
     )
 
 

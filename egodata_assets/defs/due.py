@@ -17,6 +17,7 @@ PAUSES_S = (5, 15, 30, 60, 120, 300, 600)  # after the first try, the second, an
 MOST_PER_TICK = 4 * MAX_CAPTURES_PER_RUN
 MOST_QUEUED = 200  # runs of one job. The rest of the work waits in the lake, where it costs nothing.
 MOST_RETRIES_QUEUED = 25  # so that what keeps failing leaves the queue to new work
+QUEUE_IS_FULL = "Enough runs are queued. More are asked for as they start."
 _RETRY_TAG = ".dagster/egodata_retry"
 _TAGS_PER_QUERY = 2000
 _ASSUMED_WORKERS = 2

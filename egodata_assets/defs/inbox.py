@@ -3,11 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import dagster as dg
 from pydantic import Field
 
-from egodata_assets.capture.ingest import inbox
+from egodata_assets.capture.ingest import inbox, tidying, together
+from egodata_assets.capture.ingest.discover import Arrival
+from egodata_assets.capture.ingest.intake import Received
+from egodata_assets.capture.ingest.listing import InboxListing, Known
+from egodata_assets.capture.ingest.taken import CannotMoveError
 from egodata_assets.core.errors import BadDataError, CannotStoreError, counted, some_of
 from egodata_assets.core.lake import Lake, bookmarks
 from egodata_assets.core.records.base import Record
@@ -94,11 +99,14 @@ class InboxConfig(dg.Config):
 
     name: str = Field(description="A file or folder in the lake's inbox. The sensor gives a digest of its name.")
     more: list[str] = Field(default=[], description="Others to take in the same run.")
-    bookmark: str | None = Field(default=None, description="Where the sensor saw it in a large inbox. Leave it out.")
+    bookmark: str | None = Field(default=None, description="Where the sensor saw them. Leave it out.")
+    is_large: bool = Field(default=False, description="Whether the sensor has left it unopened. Leave it out.")
 
 
-def _place(lake: Lake, config: InboxConfig) -> str | None:
-    return None if config.bookmark is None else bookmarks.load(lake, config.bookmark)
+def _listing(lake: Lake, config: InboxConfig) -> InboxListing:
+    if config.bookmark is None:
+        return InboxListing.of(lake, inbox.INBOX)
+    return inbox.listing_of(lake, bookmarks.load_all(lake, config.bookmark))
 
 
 @dg.op
@@ -106,22 +114,57 @@ def take_from_inbox(context: dg.OpExecutionContext, config: InboxConfig, lake: L
     """Copy uploads into the raw tier. One that is refused or fails turns the run red, once the others are in."""
     with lake.open_in_run() as opened:
         failures: list[Exception] = []
-        for arrival in inbox.find_ready(opened, config.name, *config.more, after=_place(opened, config)):
-            try:
-                with naming(inbox.name_of(arrival), *arrival.files):
-                    received = inbox.take(opened, arrival)
-            except CannotStoreError:  # a full disk would fail every other upload too
-                raise
-            except Exception as error:
-                failures.append(error)
+        listing, names = _listing(opened, config), None if config.is_large else {config.name, *config.more}
+
+        def take(arrival: Arrival) -> list[Received]:
+            with naming(inbox.name_of(arrival), *arrival.files):
+                return inbox.take(opened, arrival)
+
+        for _, received in together.ingest_each(opened, inbox.survey(opened, listing, only=names).ready, take):
+            if isinstance(received, CannotStoreError):  # a full disk would fail every other upload too
+                raise received
+            if isinstance(received, Exception):
+                failures.append(received)
                 continue
             context.log.info(f"The upload is now {some_of(upload.id for upload in received)}.")
             if any(upload.remarks for upload in received):  # they name files
                 context.log.warning(
                     "Some of it was passed over. In a shell, `egodata inspect` on the upload says what."
                 )
+        if config.is_large:
+            _put_away(context, opened, listing)
         if failures:
             raise failures[0]
+
+
+def _put_away(context: dg.OpExecutionContext, lake: Lake, listing: InboxListing) -> None:
+    """Have the sensor pass over a large upload that is all taken in, or it would ask for this run again."""
+    settled = inbox.survey(lake, listing).settled
+    replace(listing, known=Known.read(lake)).remember(settled, however_few=True)
+    if tidying.is_due(lake, settled):
+        _tidy(context, lake)
+
+
+def _tidy(context: dg.OpExecutionContext, lake: Lake) -> None:
+    try:
+        context.log.info(f"Moved {counted(tidying.tidy(lake), 'upload')} to `taken/`.")
+    except CannotMoveError:  # its message names a file, and trying again soon would not help
+        context.log.warning("Uploads cannot be moved to `taken/`. In a shell, `egodata run` says why.")
+
+
+@dg.op
+def move_taken_uploads(context: dg.OpExecutionContext, lake: LakeResource) -> None:
+    """Move the uploads that were taken in out of the inbox."""
+    with lake.open_in_run() as opened:
+        _tidy(context, opened)
+
+
+@dg.job(
+    description="Moves the uploads that were taken in from `inbox/` to `taken/`, so that they are not listed again."
+)
+def tidy_inbox() -> None:
+    """Tidy the inbox."""
+    move_taken_uploads()
 
 
 @dg.job(description="Copies finished uploads into the raw tier. A capture's id is known only once it is hashed.")
@@ -135,8 +178,7 @@ def take_labels(context: dg.OpExecutionContext, config: InboxConfig, lake: LakeR
     """Import label files from the inbox. What is wrong with one quotes it, so that stays out of the log."""
     with lake.open_in_run() as opened:
         names = {config.name, *config.more}
-        scans = inbox.scans_for(opened, names, _place(opened, config))
-        for file in (file for scan in scans for file in label_inbox.survey(opened, scan)[0]):
+        for file in label_inbox.survey(opened, inbox.survey(opened, _listing(opened, config), only=names))[0]:
             if names & {file.name, inbox.handle_of(file.name)}:
                 added, is_whole = 0, False
                 with suppress(BadDataError):  # whose message quotes the file, and is kept in its receipt

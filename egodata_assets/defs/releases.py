@@ -34,7 +34,8 @@ from egodata_assets.defs.resources import LakeResource
 from egodata_assets.defs.shards import workers_of
 from egodata_assets.operations import edit_targets
 from egodata_assets.operations import releases as operations
-from egodata_assets.operations.releases import BuildOptions, VersionStatus
+from egodata_assets.operations.release_statuses import Listing, VersionStatus
+from egodata_assets.operations.releases import BuildOptions
 from egodata_assets.release import proofs, versions
 from egodata_assets.release.delivery import sealing
 from egodata_assets.release.proofs import expectations
@@ -280,7 +281,7 @@ def releases(context: dg.AssetExecutionContext, config: ApprovalConfig, lake: La
 def show_decision(context: Context, lake: Lake, name: ReleaseName, *, materializes: bool = True) -> Outcome:
     """Report whether a version is approved, recalled or rejected, without people's reasons."""
     release = versions.load(lake, name)
-    status = next(status for status in operations.statuses(lake, name.program) if status.name == name)
+    status = next(status for status in Listing.of(lake, name.program).statuses() if status.name == name)
     decision = release.rejection or next(iter(release.recalls), release.approval)
     metadata: dict[str, Any] = {"state": release.state, "latest": status.is_latest}
     metadata["page"] = page_link(f"releases/{name}")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from egodata_assets.labels.importing import Imported
 
 _MOST_MARKERS = 1000
+_MOST_CATALOG_BYTES = 2**20
 
 
 class _Fault(Record):
@@ -66,12 +67,16 @@ def survey(lake: Lake, scan: inbox.InboxScan) -> tuple[list[InboxLabelFile], dic
 def _lake_digest(lake: Lake) -> str:
     """Return a digest of what label files wait for. Of a backlog it sees the start, which changes in time."""
     may_annotate = pl.col("rights").list.contains(str(Right.ANNOTATE))
-    table = catalog.read_briefly(lake, ("id", "duration_ns", "rights"))
-    captures = [] if table is None else table.with_columns(may_annotate).rows()
+    stored = catalog.snapshot_entries(lake)
+    if is_large := sum(entry.size_bytes for entry in stored) > _MOST_CATALOG_BYTES:  # so any change counts
+        captures: list[object] = [*stored]
+    else:
+        table = catalog.read_briefly(lake, ("id", "duration_ns", "rights"))
+        captures = [] if table is None else [*table.with_columns(may_annotate).rows()]
     guidelines = [entry.key for entry in lake.store.list("decisions/guidelines")]
     pending = lake.markers_after("pending", "", _MOST_MARKERS)[0]
     changed = lake.markers_after("changed", "", _MOST_MARKERS)[0]
-    unread = [changed] if sum(map(len, changed.values())) > catalog.MOST_READ_BRIEFLY else []
+    unread = [changed] if is_large or sum(map(len, changed.values())) > catalog.MOST_READ_BRIEFLY else []
     return digest_of(captures, sorted(pending), guidelines, *unread)[:16]
 
 

@@ -6,14 +6,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import consent, discover, finding, inbox, sheet
+from egodata_assets.capture.ingest import consent, discover, finding, inbox, sheet, tidying, together
 from egodata_assets.capture.ingest.amend import Overrides, parse_overrides
 from egodata_assets.capture.ingest.custody import default_program, load
 from egodata_assets.capture.ingest.datasets import LICENSE
 from egodata_assets.capture.ingest.discover import Arrival, Discovery
 from egodata_assets.capture.ingest.intake import Received, peek_manifest, receive
+from egodata_assets.capture.ingest.taken import CannotMoveError
 from egodata_assets.core import progress
-from egodata_assets.core.errors import BadDataError, CannotStoreError, EgodataError, UsageError, counted, some_of
+from egodata_assets.core.errors import (
+    BadDataError,
+    CannotStoreError,
+    EgodataError,
+    UsageError,
+    counted,
+    some_of,
+)
 from egodata_assets.core.hub.address import is_hub_address
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.machine import machine_fault
@@ -207,15 +215,17 @@ class Ingestion:
     def _copy_each(self, arrivals: Sequence[Arrival], copy: Callable[[Arrival], list[Received]]) -> list[Received]:
         received: list[Received] = []
         with progress.task(f"Copying {counted(len(arrivals), 'capture')}", len(arrivals)) as advance:
-            for arrival in finding.discarding_downloads(arrivals):
-                try:
-                    for upload in copy(arrival):
+            for arrival, outcome in together.ingest_each(self.lake, arrivals, copy):
+                if isinstance(outcome, list):
+                    for upload in outcome:
                         received.append(upload)
                         self._remark_on(upload, arrival.source)
-                except (EgodataError, OSError) as error:
-                    if isinstance(fault := machine_fault(error), CannotStoreError):
-                        raise fault from error
-                    self._skip(error, about=f"{arrival.source} is not ingested: ")
+                elif not isinstance(outcome, EgodataError | OSError):
+                    raise outcome
+                elif isinstance(fault := machine_fault(outcome), CannotStoreError):
+                    raise fault from outcome
+                else:
+                    self._skip(outcome, about=f"{arrival.source} is not ingested: ")
                 advance(1)
         return received
 
@@ -270,6 +280,11 @@ def update_lake(lake: Lake, reporter: Reporter, process: Process) -> LakeUpdate:
     process(list(backlog.stale))
     imports, has_all_labels = _import_from_inbox(lake, scan, reporter)
     process(pending_among(lake, sorted({capture for imported in imports for capture in imported.captures})))
+    try:
+        if scan.ready or imports or tidying.is_due(lake, scan.settled):
+            tidying.tidy(lake, if_due=True)
+    except CannotMoveError as error:
+        reporter.warn(str(error))
     if due := retention.due_for_erasure(lake, user_programs()):
         reporter.warn(f"{counted(len(due), 'capture')} may no longer be kept. See `egodata erase --due --why TEXT`.")
     is_complete = ingestion.is_complete and has_all_labels and not backlog.program_faults

@@ -232,28 +232,3 @@ def find_duplicates(lake: Lake, where: dict[str, str]) -> Duplicates:
     fingerprints = {capture: location for capture, location in rows if location and capture in chosen}
     search = copies_among(lake, fingerprints)
     return Duplicates(search.copies, len(chosen), sorted({*search.unsearchable, *(chosen - fingerprints.keys())}))
-
-
-@dataclass(frozen=True)
-class VersionStatus:
-    """What people have decided about a version."""
-
-    name: ReleaseName
-    state: str  # approved, recalled, rejected, or undecided
-    is_latest: bool
-    times_latest: int
-
-
-def statuses(lake: Lake, program: str = "") -> list[VersionStatus]:
-    """Return the status of every version. It opens no version's record, so a sensor can ask often."""
-    names = versions.names(lake, program)
-    pointers = {each: [move.version for move in latest.history(lake, each)] for each in {n.program for n in names}}
-    decided = {entry.key for folder in ("decisions/releases", "approved") for entry in lake.store.list(folder)}
-
-    def status(name: ReleaseName) -> VersionStatus:
-        decisions = {"rejected": name.rejection, "recalled": name.recall_pointer, "approved": name.approval}
-        state = next((state for state, key in decisions.items() if key in decided), "undecided")
-        moves = pointers[name.program]
-        return VersionStatus(name, state, moves[-1:] == [name.version], moves.count(name.version))
-
-    return list(map(status, names))

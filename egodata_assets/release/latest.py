@@ -17,8 +17,7 @@ def _log(program: str) -> str:
 
 def history(lake: Lake, program: str) -> list[Pointer]:
     """Return every move of a program's `latest`, oldest first."""
-    log = _log(program)
-    return lake.map(lambda n: lake.require(lake.numbered(log, n + 1), Pointer), range(lake.last_number(log)))
+    return lake.history(_log(program), Pointer)
 
 
 def current_version(lake: Lake, program: str) -> str | None:

@@ -9,7 +9,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import inbox, listing, parts
 from egodata_assets.core.lake import open_lake
 from egodata_assets.defs import automation, backlog, due
-from egodata_assets_tests.defs.running import captures_of, launch, tick
+from egodata_assets_tests.defs.running import age, captures_of, launch, tick
 
 
 @pytest.fixture(autouse=True)
@@ -77,15 +77,16 @@ def test_markers_are_paged_past_one_that_was_removed_and_captures_are_found_in_b
     assert ledger.existing(any_lake, ids) == set(ids) - {"b"}
 
 
-def test_an_upload_behind_many_that_wait_is_taken_and_dagster_learns_no_name(lake, instance):
+def test_an_upload_behind_many_that_wait_is_taken_and_dagster_learns_no_name(lake, home, instance):
     put(lake, *(f"inbox/robin/{number:02d}/take.mp4" for number in range(20)))
+    age(home / "lake/inbox", 10)
     put(lake, "inbox/robin/last/capture.yaml", "inbox/robin/last/take.mp4")
     ticks = [tick(automation.inbox_sensor, instance)]
     while not ticks[-1].asset_events:
         ticks.append(tick(automation.inbox_sensor, instance, ticks[-1].cursor))
 
-    (request,) = (request for result in ticks for request in result.run_requests)
-    assert len(ticks) == 6
+    (request,) = {request.run_key: request for result in ticks for request in result.run_requests}.values()
+    assert [bool(result.run_requests) for result in ticks[:2]] == [False, True]
     assert ticks[-1].asset_events[0].description.startswith("Waiting for 20 uploads: its manifest has not arrived.")
     assert "robin" not in repr(ticks)
     assert launch(instance, request).success

@@ -30,7 +30,7 @@ from egodata_assets.sources.readers.lerobot_listing import list_episodes
 
 _CLUTTER_NAMES = ("thumbs.db", "desktop.ini")
 _CLUTTER_SUFFIXES = (".thm", ".lrv")
-_LAKE_FOLDERS = ("raw", "working", "approved", "export", "decisions", "state", "catalog", "tmp", "format.json")
+_LAKE_FOLDERS = ("raw", "working", "approved", "export", "decisions", "state", "catalog", "taken", "tmp", "format.json")
 _MAX_MARKER_BYTES = 2**20
 _MAX_PATTERNS = 50
 _SYSTEM_FILES = re.compile(r"(?i)(.*/)?(\.ds_store|\._[^/]*|__macosx/.*|thumbs\.db|desktop\.ini)")

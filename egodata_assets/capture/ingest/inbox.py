@@ -6,15 +6,16 @@ Uploads are compared with receipts, since a time cursor would miss some.
 import re
 import time
 import zipfile
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from egodata_assets.capture.ingest.amend import Overrides
 from egodata_assets.capture.ingest.custody import files_at, recordings_among
 from egodata_assets.capture.ingest.discover import (
-    CAPTURE_MANIFESTS,
     Arrival,
     as_text,
     expand,
@@ -24,18 +25,19 @@ from egodata_assets.capture.ingest.discover import (
     why_passed_over,
 )
 from egodata_assets.capture.ingest.intake import Received, peek_manifest, receive
-from egodata_assets.capture.ingest.listing import InboxListing, folders_above
+from egodata_assets.capture.ingest.listing import INBOX as INBOX
+from egodata_assets.capture.ingest.listing import MANY_FILES, InboxListing, Known, folders_above
 from egodata_assets.capture.ingest.manifests import ResolvedManifest
-from egodata_assets.capture.ingest.parts import list_part
+from egodata_assets.capture.ingest.parts import folders_with_manifest, list_part, skim
+from egodata_assets.capture.ingest.taken import Uploads, moved_folders, place_of
 from egodata_assets.core.errors import BadDataError, ErasedError, some_of
-from egodata_assets.core.lake import Entry, Lake
+from egodata_assets.core.lake import Entry, Lake, Store
 from egodata_assets.core.media.containers import missing_bytes
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.custody import IdentityClaim
 from egodata_assets.sources import labels
 from egodata_assets.sources.readers import reader_for
 
-INBOX = "inbox"
 RECEIPTS, _REFUSED = "state/_inbox", ".erased"
 LABELS, LABEL_RECEIPTS = f"{INBOX}/labels/", "state/_inbox_labels"
 # An S3 object appears whole. A local file grows, so it must be unchanged for this long,
@@ -43,7 +45,9 @@ SETTLE_S = 3
 # or for this long if its header says that more is to come.
 STALLED_S = 60
 _MAX_SINGLE_LOOKUPS = 500
-_PARTS_SEARCHED = 3  # by a run, since newer uploads may have pushed its own out of the part where the sensor saw it
+_EPISODES_PER_TICK = 150  # each costs requests
+_MOST_META_BYTES_PER_TICK = 2**18  # of a dataset's `meta` folder, which is read to list its episodes
+_LARGE = "it is large, so runs take what is complete. `egodata status` says what is not"
 _NO_EPISODES = "its episodes cannot be listed yet. `egodata inspect` says why"
 _UNFINISHED_SUFFIXES = (".part", ".partial", ".tmp", ".crdownload", ".filepart", ".uploading")
 
@@ -55,54 +59,101 @@ class InboxScan:
     ready: list[Arrival]
     waiting: dict[str, str]  # why, by name in the inbox
     labels: list[Entry]  # complete label files, imported or not
+    large: Sequence[str] = ()  # the keys of uploads that a sensor leaves to a run, unopened
+    settled: dict[str, Sequence[Entry]] = field(default_factory=dict, compare=False)  # taken in, with their files
 
 
 def scan_inbox(lake: Lake, stalled_s: float = STALLED_S, *, remember: bool = False) -> InboxScan:
     """Scan the inbox. With `remember`, cache the ingested uploads so that later scans skip them."""
-    return _survey(lake, InboxListing.of(lake, INBOX), stalled_s, remember)
+    return survey(lake, InboxListing.of(lake, INBOX), stalled_s, remember=remember)
 
 
 def scan_part(lake: Lake, after: str) -> tuple[InboxScan, str | None]:
     """Scan the part of the inbox that follows the key `after`. Return the key to go on after, or None at the end."""
     part = list_part(lake, INBOX, after, LABELS)
-    return _survey(lake, part.listing, STALLED_S, True), part.last
+    return survey(lake, part.listing, remember=True, large=part.large), part.last
 
 
-def scans_for(lake: Lake, names: Collection[str], after: str | None) -> Iterator[InboxScan]:
-    """Look for the uploads with these names or handles in the parts that follow `after`, or else everywhere."""
-    if after is None:
-        yield _survey(lake, InboxListing.of(lake, INBOX), STALLED_S, False, set(names))
-    for _ in range(_PARTS_SEARCHED):
-        if after is None:
-            return
-        part = list_part(lake, INBOX, after, LABELS)
-        yield _survey(lake, part.listing, STALLED_S, False, set(names))
-        after = part.last
+def scan_newest(lake: Lake, after: str) -> tuple[InboxScan, str | None]:
+    """Do as `scan_part` does with only the newest uploads of a far longer part."""
+    keys, last = skim(lake, INBOX, after, LABELS)
+    return survey(lake, listing_of(lake, keys, MANY_FILES), large=()), last
 
 
-def find_ready(lake: Lake, *names: str, after: str | None = None) -> list[Arrival]:
-    """Return the ready uploads with these names or handles, without opening any other."""
-    ready: dict[tuple[str, str], Arrival] = {}
-    for scan in scans_for(lake, names, after):
-        ready |= {(arrival.key, arrival.suffix): arrival for arrival in scan.ready}
-        if len(ready) >= len(names):
-            break
-    return list(ready.values())
+def listing_of(lake: Lake, keys: Iterable[str], most_files: int | None = None) -> InboxListing:
+    """List just these uploads, or those of them that have at most `most_files`."""
+
+    def files_under(key: str) -> list[Entry]:
+        if most_files is None:
+            return lake.store.list(key, hidden=False) or list(filter(None, [lake.store.entry(key)]))
+        entries, has_more = lake.store.page(key, "", most_files)
+        return [] if has_more else entries or list(filter(None, [lake.store.entry(key)]))
+
+    listings = lake.map(files_under, keys := set(keys))
+    entries = sorted({entry.key: entry for listing in listings for entry in listing}.values())
+    above = {folder for key in keys for folder in folders_above(key)} - keys
+    return InboxListing.among(lake, INBOX, entries, Known(), above, is_whole=False)
 
 
-def _survey(
-    lake: Lake, listing: InboxListing, stalled_s: float, remember: bool, only: set[str] | None = None
+def _with_moved_files(lake: Lake, store: Uploads, entries: list[Entry], large: set[str] | None) -> list[Entry]:
+    """Add the moved files of each upload that has new ones. With `large`, a large upload is added to that instead."""
+
+    def whole(folder: str) -> list[Entry]:
+        if large is None:
+            return store.list(folder, hidden=False)
+        new, old = (lake.store.page(place, "", MANY_FILES) for place in (folder, place_of(folder)))
+        if new.last or old.last:
+            large.add(folder)
+        return store.merged(new.entries, old.entries)
+
+    if not (folders := set(moved_folders(lake, entries))):
+        return entries
+    others = (entry for entry in entries if folders.isdisjoint(folders_above(entry.key)))
+    return sorted([*others, *(entry for listing in lake.map(whole, folders) for entry in listing)])
+
+
+def _arrivals_in_a_tick(lake: Lake, store: Store, entries: list[Entry], large: set[str]) -> list[Arrival]:
+    """Return the uploads with a manifest that a tick can afford, and add the others to `large`."""
+    with_manifest, files, meta_bytes = folders_with_manifest(entries, INBOX), Counter[str](), Counter[str]()
+    for entry in entries:
+        files[next((folder for folder in folders_above(entry.key) if folder in with_manifest), "")] += 1
+        meta_bytes[entry.key.partition("/meta/")[0]] += entry.size_bytes * ("/meta/" in entry.key)
+    slow = {folder for folder, size_bytes in meta_bytes.items() if size_bytes > _MOST_META_BYTES_PER_TICK}
+    large |= {folder for folder in with_manifest if folder in slow or files[folder] > MANY_FILES}
+    unopened = large | {f"{folder}/meta" for folder in slow}
+    arrivals = _with_manifests(lake, store, [e for e in entries if unopened.isdisjoint(folders_above(e.key))])
+    episodes = 0
+    for folder, count in Counter(arrival.key for arrival in arrivals if arrival.suffix).items():
+        if (episodes := episodes + count) > _EPISODES_PER_TICK:
+            large.add(folder)
+    return [arrival for arrival in arrivals if large.isdisjoint((arrival.key, *folders_above(arrival.key)))]
+
+
+def survey(
+    lake: Lake,
+    listing: InboxListing,
+    stalled_s: float = STALLED_S,
+    *,
+    remember: bool = False,
+    only: Collection[str] | None = None,
+    large: Sequence[str] | None = None,
 ) -> InboxScan:
-    entries = [entry for entry in listing.open if not is_clutter(entry.key)]
+    """Find what is ready, what waits and what was taken in, among the uploads with the names or handles in `only`.
+
+    A sensor gives `large`, the uploads that it has left out so far, and then no other large one is opened.
+    """
+    uploads, too_large = Uploads(lake.store), set(large or ())
+    store = cast("Store", uploads)
+    entries = _with_moved_files(lake, uploads, listing.open, None if large is None else too_large)
+    entries = [entry for entry in entries if not is_clutter(entry.key)]
     unfinished = dict.fromkeys(entry.key for entry in entries if entry.key.lower().endswith(_UNFINISHED_SUFFIXES))
     entries = [entry for entry in entries if entry.key not in unfinished]
-    arrivals = _with_manifests(lake, entries)
-    folders = {arrival.key for arrival in arrivals}
-    waiting = dict.fromkeys(unfinished, "it is still being written")
-    manifest_folders = {
-        entry.key.rpartition("/")[0] for entry in entries if entry.key.rpartition("/")[2].lower() in CAPTURE_MANIFESTS
-    }
-    manifest_folders.discard(INBOX)
+    arrivals = (
+        _with_manifests(lake, store, entries) if large is None else _arrivals_in_a_tick(lake, store, entries, too_large)
+    )
+    folders = {arrival.key for arrival in arrivals} | too_large
+    waiting = dict.fromkeys(unfinished, "it is still being written") | dict.fromkeys(too_large, _LARGE)
+    manifest_folders = folders_with_manifest(entries, INBOX)
     loose = [entry for entry in entries if folders.isdisjoint(folders_above(entry.key))]
     at_top = {
         entry: Arrival(lake.store, entry.key, {as_text(name): entry})
@@ -120,6 +171,8 @@ def _survey(
     }
     label_files = []
     for entry in loose:
+        if uploads.is_moved(entry.key):
+            continue
         if entry.key.startswith(LABELS) or entry.key in top_labels:
             if lake.is_local and _age_s(Path(lake.store.url(entry.key))) < SETTLE_S:
                 waiting[entry.key] = "it is still being written"
@@ -139,32 +192,32 @@ def _survey(
     for arrival in whole:
         if fingerprints[id(arrival)] in refused:
             waiting[arrival.key] = "it was erased, and cannot come back. Delete it"
-        elif reason := _why_not_ready(lake, arrival, stated[arrival.key], stalled_s):
+        elif reason := _why_not_ready(lake, uploads, arrival, stated[arrival.key], stalled_s):
             waiting[arrival.key] = reason
         else:
             ready.append(arrival)
+    receipts = lake.map(lake.store.entry, map(label_receipt, label_files))
+    imported = (e.key for e, receipt in zip(label_files, receipts, strict=True) if receipt and not receipt.size_bytes)
+    done = {*(upload.key for upload in requested if upload.key not in top_labels), *imported}
+    unsettled = {*(upload.key for upload in not_ingested), *unfinished, *too_large}
+    done -= {*unsettled, *(folder for key in (*done, *unsettled) for folder in folders_above(key))}
+    settled = {key: listing.files_of(key) for key in (*listing.passed_over, *done)}
+    with_hidden = {a.key for a in requested if a.key in done and any("/." in f"/{name}" for name in a.files)}
+    for arrival in (upload for upload in requested if upload.key in with_hidden):  # such as a Zarr store
+        hidden = (e for name, e in arrival.files.items() if "/." in f"/{name}" and not uploads.is_moved(e.key))
+        settled[arrival.key] = list(dict.fromkeys([*settled[arrival.key], *hidden]))
     if remember:
-        unlisted = (
-            upload for upload in arrivals if any("/." in f"/{name}" for name in upload.files)
-        )  # such as a Zarr store
-        receipts = lake.map(lake.store.entry, map(label_receipt, label_files))
-        imported = (
-            e.key for e, receipt in zip(label_files, receipts, strict=True) if receipt and not receipt.size_bytes
-        )
-        listing.remember(
-            {*(upload.key for upload in arrivals), *imported},
-            {*(upload.key for upload in (*not_ingested, *unlisted)), *unfinished},
-        )
+        listing.remember(done - with_hidden)
     named = {as_text(key.removeprefix(f"{INBOX}/")): reason for key, reason in sorted(waiting.items())}
-    return InboxScan(ready, named, label_files)
+    return InboxScan(ready, named, label_files, tuple(sorted(too_large)), settled)
 
 
-def _with_manifests(lake: Lake, entries: list[Entry]) -> list[Arrival]:
-    found = search(lake.store, entries, root=INBOX, map_files=lake.map)
+def _with_manifests(lake: Lake, store: Store, entries: list[Entry]) -> list[Arrival]:
+    found = search(store, entries, root=INBOX, map_files=lake.map)
     return [arrival for arrival in found.arrivals if arrival.manifests]
 
 
-def _is_among(name: str, only: set[str] | None) -> bool:
+def _is_among(name: str, only: Collection[str] | None) -> bool:
     return only is None or name in only or handle_of(name) in only
 
 
@@ -192,8 +245,8 @@ def label_receipt(entry: Entry) -> str:
 def incomplete(lake: Lake) -> dict[str, dict[str, str]]:
     """Return the plain manifest values of each upload that has a manifest but is still waiting for files."""
     listing = InboxListing.of(lake, INBOX)
-    waiting = _survey(lake, listing, STALLED_S, False).waiting
-    arrivals = _with_manifests(lake, listing.open) if waiting else ()
+    waiting = survey(lake, listing).waiting
+    arrivals = _with_manifests(lake, lake.store, listing.open) if waiting else ()
     stuck = [(name, a) for a in arrivals if (name := as_text(a.key.removeprefix(f"{INBOX}/"))) in waiting]
     taken, refused = _receipts(lake, (key for _, a in stuck for key in (a.fingerprint, digest_of(a.source))))
     new = {name: a for name, a in stuck if a.fingerprint not in refused and digest_of(a.source) not in taken}
@@ -215,7 +268,7 @@ def scan_when_settled(lake: Lake) -> InboxScan:
     if lake.is_local and age_s < SETTLE_S:
         time.sleep(SETTLE_S - age_s)
         listing = InboxListing.of(lake, INBOX)
-    return _survey(lake, listing, SETTLE_S, True)
+    return survey(lake, listing, SETTLE_S, remember=True)
 
 
 def name_of(arrival: Arrival) -> str:
@@ -252,9 +305,11 @@ def take(lake: Lake, arrival: Arrival) -> list[Received]:
     return received
 
 
-def _why_not_ready(lake: Lake, arrival: Arrival, stated: ResolvedManifest, stalled_s: float) -> str | None:
+def _why_not_ready(
+    lake: Lake, uploads: Uploads, arrival: Arrival, stated: ResolvedManifest, stalled_s: float
+) -> str | None:
     for name, entry in arrival.files.items() if lake.is_local else ():
-        path = Path(lake.store.url(entry.key))
+        path = Path(lake.store.url(uploads.location(entry.key)))
         age_s = _age_s(path)
         if age_s < SETTLE_S or (age_s < stalled_s and (not entry.size_bytes or _is_truncated(path))):
             return f"{name} is still being written"

@@ -4,6 +4,7 @@ A capture's identity is a digest of whole files. Those change, while the episode
 recorded into a v3.0 file or a dataset is converted. An episode is the same if its rows and its pictures are.
 """
 
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from egodata_assets.sources.readers.base import ReadError, linked_folder
 from egodata_assets.sources.readers.isolation import call_in_subprocess
 from egodata_assets.sources.readers.lerobot_sameness import Contents, Likeness, compare_pictures, contents_of
 
+_COMPARING = threading.Lock()  # there is one subprocess
 _captures_by_stem: WeakKeyDictionary[Lake, dict[str, list[str]]] = WeakKeyDictionary()
 _has_erased_rows: WeakKeyDictionary[Lake, bool] = WeakKeyDictionary()
 
@@ -174,9 +176,10 @@ def remember(episode: Episode, name: str, capture: str) -> None:
 def _candidates(lake: Lake, name: str, contents: Contents) -> Iterator[str]:
     """Yield the captures that were made under this name, which older lakes have no other record of, and the rest."""
     if lake not in _captures_by_stem:
-        _captures_by_stem[lake] = {}
+        by_stem: dict[str, list[str]] = {}
         for capture in lake.store.folders(ledger.revisions("").rstrip("/")):
-            _captures_by_stem[lake].setdefault(stem_of(capture), []).append(capture)
+            by_stem.setdefault(stem_of(capture), []).append(capture)
+        _captures_by_stem[lake] = by_stem
     claims = lake.history(ledger.identity_claims(rows_key(contents, name)), IdentityClaim)
     captures = dict.fromkeys([*_captures_by_stem[lake].get(slug(name), ()), *(claim.capture for claim in claims)])
     return (capture for capture in captures if ledger.exists(lake, capture))
@@ -184,7 +187,7 @@ def _candidates(lake: Lake, name: str, contents: Contents) -> Iterator[str]:
 
 def _compare_pictures(first: Episode, second: Episode) -> Likeness:
     lake = first.lake
-    with lake.new_folder() as folder, suppress(ProcessDiedError, ReadError):
+    with _COMPARING, lake.new_folder() as folder, suppress(ProcessDiedError, ReadError):
         places = [
             (linked_folder(folder / side, {n: lake.original(file) for n, file in each.files.items()}), each.part.name)
             for side, each in (("first", first), ("second", second))

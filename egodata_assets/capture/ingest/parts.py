@@ -1,20 +1,22 @@
 """Lists a large inbox one part at a time, so that a sensor's tick costs the same however much the inbox holds.
 
 A part never holds half of an upload: a folder with a manifest that reaches past either end is listed whole.
+If that is too large for a tick, only its name is given, and a run looks into it.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from egodata_assets.capture.ingest.discover import CAPTURE_MANIFESTS, is_manifest
-from egodata_assets.capture.ingest.listing import InboxListing, Known, folders_above
+from egodata_assets.capture.ingest.listing import MANY_FILES, InboxListing, Known, folders_above
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.records.base import digest_of
 
 FILES_PER_PART = 3000
 OPENED_PER_PART = 100  # uploads and other files that are not in the cache, each of which costs requests
 LOCAL_FACTOR = 5  # a folder is that much quicker to read than a bucket
+FILES_PER_SKIM, NEWEST_PER_SKIM = 10_000, 30
 _AFTER_ALL = "\U0010ffff"
 
 
@@ -24,6 +26,7 @@ class InboxPart:
 
     listing: InboxListing
     last: str | None
+    large: Sequence[str] = ()  # the uploads that were left out
 
 
 def list_part(lake: Lake, root: str, after: str, labels: str) -> InboxPart:
@@ -45,10 +48,31 @@ def list_part(lake: Lake, root: str, after: str, labels: str) -> InboxPart:
         return InboxPart(listing, last)
     inside = tuple(f"{folder}/" for folder in uploads)
     entries = [entry for entry in entries if not entry.key.startswith(inside)]
-    entries += (entry for folder in uploads for entry in lake.store.list(folder, hidden=False))
+    pages = {folder: lake.store.page(folder, "", MANY_FILES) for folder in uploads}
+    entries += (entry for page in pages.values() if not page.last for entry in page.entries)
     last = next((folder + _AFTER_ALL for folder in inside if last and last.startswith(folder)), last)
     edges = {folder for folder in edges if not f"{folder}/".startswith(inside)}
-    return InboxPart(InboxListing.among(lake, root, sorted(entries), known, edges, is_whole=False), last)
+    listing = InboxListing.among(lake, root, sorted(entries), known, edges, is_whole=False)
+    return InboxPart(listing, last, [folder for folder, page in pages.items() if page.last])
+
+
+def skim(lake: Lake, root: str, after: str, labels: str) -> tuple[list[str], str | None]:
+    """Return the keys of the newest uploads in a far longer part, and the key to go on after. Nothing is opened."""
+    page, last = lake.store.page(root, after, FILES_PER_SKIM * (LOCAL_FACTOR if lake.is_local else 1))
+    with_manifest, newest = folders_with_manifest(page, root), dict[str, None]()
+    for entry in sorted(page, key=lambda entry: -entry.changed_s):
+        folder = entry.key.rpartition("/")[0]
+        own = entry.key if folder == root or entry.key.startswith(labels) else folder
+        newest[next((above for above in folders_above(entry.key) if above in with_manifest), own)] = None
+        if len(newest) == NEWEST_PER_SKIM:
+            break
+    return list(newest), last
+
+
+def folders_with_manifest(entries: Iterable[Entry], root: str) -> set[str]:
+    """Return the folders in which one of these files is a manifest under its usual name."""
+    paths = (entry.key.rpartition("/") for entry in entries)
+    return {folder for folder, _, name in paths if name.lower() in CAPTURE_MANIFESTS} - {root}
 
 
 def _edges(root: str, after: str, last: str | None) -> set[str]:

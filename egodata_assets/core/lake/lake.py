@@ -5,12 +5,14 @@ import hashlib
 import json
 import re
 import shutil
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -42,7 +44,10 @@ FORMAT_VERSION = 1
 FORMAT_KEY = "format.json"
 # A record that cannot be rebuilt leaves an empty file of the same key here, so that its loss is detected.
 WITNESSES = "state/_written"
-_UNWITNESSED = ("working/", "state/_", "raw/copied/", "raw/objects/", "inbox/", "catalog/")
+_UNWITNESSED = ("working/", "state/_", "raw/copied/", "raw/objects/", "inbox/", "taken/", "catalog/")
+_CALLS_QUEUED = 10_000  # bounds memory
+_MOST_READ_IN_TURN = 8
+_COPYING = [threading.Lock() for _ in range(256)]  # so that episodes that share a file copy it once
 
 type MarkerKind = Literal["pending", "changed", "unreported"]
 
@@ -110,8 +115,13 @@ class Lake:
         """Return a function's result for each item, in order. On S3 several calls wait for their answers at once."""
         if len(items := list(items)) < 2 or self.is_local:
             return [function(item) for item in items]
-        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-            return list(threads.map(function, items))
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE, initializer=settings.place_for_threads()) as threads:
+            return [result for some in batched(items, _CALLS_QUEUED) for result in threads.map(function, some)]
+
+    def map_by[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> dict[T, R]:
+        """Do as `map` does, and return the results by item."""
+        items = list(dict.fromkeys(items))
+        return dict(zip(items, self.map(function, items), strict=True))
 
     def fetch(self, key: str) -> Path:
         """Return a local path to an object, downloading it if necessary. Its checksum is not verified."""
@@ -186,7 +196,9 @@ class Lake:
 
     def history[R: Record](self, log: str, model: type[R]) -> list[R]:
         """Return all of a log's entries, oldest first."""
-        return [self.require(self.numbered(log, n + 1), model) for n in range(self.last_number(log))]
+        keys = [self.numbered(log, number + 1) for number in range(self.last_number(log))]
+        read = partial(self.require, model=model)
+        return self.map(read, keys) if len(keys) > _MOST_READ_IN_TURN else list(map(read, keys))
 
     def append(self, log: str, record: Record) -> int:
         """Add a record under a log's next free number, and return that number."""
@@ -259,6 +271,10 @@ class Lake:
     def keep_original(self, source: Source, entry: Entry) -> Checksum:
         """Stream a file into the raw tier. A file that was copied before, and has not changed, is not read again."""
         receipt = self.copy_receipt(source, entry)
+        with _COPYING[hash(receipt) % len(_COPYING)]:
+            return self._keep_original(source, entry, receipt)
+
+    def _keep_original(self, source: Source, entry: Entry, receipt: str) -> Checksum:
         if (known := self.read(receipt, Checksum)) and self.store.entry(self.original_key(known.sha256)):
             return known
         self.prepare_to_write()

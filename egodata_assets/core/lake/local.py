@@ -156,6 +156,28 @@ class LocalStore(Store):
             (self.root / key).parent.rmdir()
 
     @override
+    def move(self, entry: Entry, key: str) -> bool:
+        source, target = self.root / entry.key, self.root / key
+        try:
+            listed = source.stat()
+            if _entry(entry.key, listed, False).version != entry.version:
+                return False
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
+            moved = target.stat()
+            if (moved.st_ino, moved.st_mtime_ns) != (listed.st_ino, listed.st_mtime_ns):  # written in between
+                with suppress(FileExistsError):
+                    source.hardlink_to(target)
+                return False
+            if source.exists() and source.samefile(target):  # renaming onto another name of a file does nothing
+                source.unlink()
+        except FileNotFoundError:
+            return False
+        except OSError as error:
+            raise StorageError(f"{source}: {error.strerror}.") from error
+        return True
+
+    @override
     def purge(self, key: str) -> None:
         path = self.root / key
         if path.is_dir() and not path.is_symlink():

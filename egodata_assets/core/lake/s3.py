@@ -36,6 +36,7 @@ MAX_PARTS = 10_000
 _UPLOADS_AT_ONCE = 8  # each holds a part in memory
 _COPY_PART_BYTES = 2**30
 _MAX_KEYS = 1000  # in one answer
+_MAX_COPY_BYTES = 2**30  # in one request
 MOST_BREAKS = 4  # interruptions of one download, with no progress between them
 _PAUSES_S = (0.1, 0.5, 2)  # before a write that met a conflict is tried again
 # S3 has no folders, so tools write empty objects that stand for them. The AWS console's end in a slash.
@@ -237,6 +238,24 @@ class S3Store(Store):
     def delete(self, key: str) -> None:
         with self._as_storage_error(key):
             self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
+
+    @override
+    def move(self, entry: Entry, key: str) -> bool:
+        name = self.prefix + entry.key
+        source: Any = {"Bucket": self.bucket, "Key": name}
+        with self._as_storage_error(entry.key, expected=("404", "NoSuchKey", "412", "PreconditionFailed")):
+            target = self.prefix + key
+            if entry.size_bytes > _MAX_COPY_BYTES:
+                self.client.copy(source, self.bucket, target, {"CopySourceIfMatch": entry.version})
+            else:
+                self.client.copy_object(
+                    CopySource=source, Bucket=self.bucket, Key=target, CopySourceIfMatch=entry.version
+                )
+            # Look again, since some servers ignore the condition of a deletion.
+            if self.client.head_object(Bucket=self.bucket, Key=name)["ETag"] == entry.version:
+                self.client.delete_object(Bucket=self.bucket, Key=name, IfMatch=entry.version)
+                return True
+        return False
 
     @override
     def purge(self, key: str) -> None:

@@ -90,6 +90,9 @@ class Store(Source, Protocol):
     def delete(self, key: str) -> None:
         """Delete a file if it exists. A bucket may keep it as an earlier version."""
 
+    def move(self, entry: Entry, key: str) -> bool:
+        """Move a file to `key`, replacing what is there. Return False, and leave it, if it is no longer as listed."""
+
     def purge(self, key: str) -> None:
         """Remove a file or a folder, with all its earlier versions. On S3 this needs the erasure role."""
 

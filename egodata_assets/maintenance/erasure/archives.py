@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from egodata_assets.capture.ingest import inbox
+from egodata_assets.capture.ingest import inbox, taken
 from egodata_assets.capture.ingest.archives import ZipSource
 from egodata_assets.capture.ingest.discover import as_text, holds_takes, is_clutter
 from egodata_assets.core.lake import Entry, Lake, open_store
@@ -88,7 +88,10 @@ class ArchiveEdit(Record):
     def apply(self, lake: Lake) -> None:
         """Write the new zip and purge the old one, unless that has changed since. Safe to repeat."""
         store = lake.store
-        if not (entry := store.entry(self.key)) or entry.version != self.version:
+        entry = store.entry(self.key)
+        if not entry or not (
+            entry.version == self.version or store.entry(taken.place_of(self.key))
+        ):  # a move changes it
             return
         archive, dropped = ZipSource(store, entry), tuple(f"{path}/" for path in self.without)
         kept = [

@@ -12,7 +12,7 @@ import polars as pl
 
 from egodata_assets import catalog
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import inbox
+from egodata_assets.capture.ingest import inbox, taken
 from egodata_assets.core import settings
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.lake.checksums import (
@@ -171,7 +171,7 @@ def remaining_mentions(lake: Lake, traces: Traces) -> Iterator[str]:
     for path in sorted(settings.programs_folder().glob("*")):
         if path.is_file() and names_them(path.read_bytes()):
             yield f"the program {path}. Edit it"
-    for entry in lake.store.list(inbox.INBOX):
+    for entry in (*lake.store.list(inbox.INBOX), *lake.store.list(taken.TAKEN)):
         if entry.key.lower().endswith(labels.suffixes()) and names_them(lake.store.read(entry.key)):
             yield f"part of {entry.key}, which is someone else's. Edit it if that is really the name"
     for capture in lake.store.folders("raw/captures"):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import inbox
+from egodata_assets.capture.ingest import inbox, taken
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Lake, bookmarks, open_lake
@@ -98,7 +98,9 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
     for capture in progress.each("Erasing", scope.captures):
         for key in (f"decisions/captures/{capture}", f"working/{capture}"):
             lake.purge(key)
-    _erase_from_inbox(lake, scope)
+    taken.purge_replaced(store)
+    _erase_from_inbox(taken.with_moved_uploads(lake), scope)
+    taken.purge_replaced(store)
     for key in (*map(lake.original_key, scope.originals), *_receipts_and_claims(lake, scope)):
         lake.purge(key)
     store.purge(stored.FOLDER)
@@ -116,6 +118,7 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
 
 def _erase_from_inbox(lake: Lake, scope: Scope) -> None:
     store = lake.store
+    store.list(inbox.INBOX)  # so that it knows which files were moved
     for key in scope.inbox:
         if spared := {upload for upload in scope.spared_uploads if f"{upload.key}/".startswith(f"{key}/")}:
             # Keep the delete marker, or someone else's earlier upload would reappear in the inbox.
@@ -139,7 +142,8 @@ def _erase_from_inbox(lake: Lake, scope: Scope) -> None:
         fault = json.dumps(json.loads(store.read(entry.key) or b"{}"), ensure_ascii=False)
         if entry.key not in receipts or scope.traces.anything.is_in(fault):
             lake.purge(entry.key)
-    for folder in sorted(Path(store.url(inbox.INBOX)).glob("**/"), reverse=True) if lake.is_local else ():
+    roots = (Path(store.url(root)) for root in (inbox.INBOX, taken.TAKEN) if lake.is_local)
+    for folder in sorted((folder for root in roots for folder in root.glob("**/")), reverse=True):
         if scope.traces.named.is_in(folder.name) and not any(folder.iterdir()):
             folder.rmdir()
 

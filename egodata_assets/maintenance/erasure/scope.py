@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import known_episodes
+from egodata_assets.capture.ingest import known_episodes, taken
 from egodata_assets.capture.ingest.custody import load
 from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import Lake
@@ -158,6 +158,7 @@ def scope_of(
 
     If `shared` is "erase", captures that share a recording with them are erased too.
     """
+    lake = taken.with_moved_uploads(lake)
     index, captures = UploadIndex(lake), set(requested)
     while added := index.made_from(captures) | ({*index.sharers(captures)} if shared == "erase" else set()):
         captures |= added

@@ -15,6 +15,7 @@ import polars as pl
 from pydantic import BaseModel, ValidationError
 
 from egodata_assets.capture import ledger
+from egodata_assets.capture.ingest.listing import KNOWN
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError, StorageError
 from egodata_assets.core.lake import Entry, Lake
@@ -149,7 +150,11 @@ class LakeScan:
             self._required[entry.key.removeprefix(f"{WITNESSES}/")] = entry.key
 
     def _index_record(self, key: str, data: bytes) -> None:
-        if (numbered := key_layout.NUMBERED.fullmatch(key)) and (number := int(numbered["number"])) > 1:
+        if (
+            (numbered := key_layout.NUMBERED.fullmatch(key))
+            and (number := int(numbered["number"])) > 1
+            and numbered["log"] != KNOWN
+        ):
             self._log_lengths[numbered["log"]] = max(number, self._log_lengths.get(numbered["log"], 0))
         if key_layout.REVISION.fullmatch(key):
             for checksum in Revision.model_validate_json(data).files.values():
