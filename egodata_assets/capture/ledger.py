@@ -7,7 +7,7 @@ from functools import partial
 from itertools import batched
 
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.base import digest_of, is_name
+from egodata_assets.core.records.base import Record, digest_of, is_name
 from egodata_assets.core.records.custody import IdentityClaim
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.state import CaptureState
@@ -145,14 +145,27 @@ def current_state(lake: Lake, capture: str) -> tuple[int, CaptureState | None]:
     return number, lake.require(lake.numbered(states(capture), number), CaptureState) if number else None
 
 
+def current_states(lake: Lake, captures: Iterable[str]) -> dict[str, CaptureState | None]:
+    """Return the latest state of each of many captures, or None for one that has none."""
+    return lake.map_by(lambda capture: current_state(lake, capture)[1], captures)
+
+
+def append_each(lake: Lake, entries: Iterable[tuple[str, Record]]) -> None:
+    """Append records to their logs, several logs at once. Those of one log keep their order."""
+    by_log: dict[str, list[Record]] = {}
+    for log, record in entries:
+        by_log.setdefault(log, []).append(record)
+    if by_log:
+        lake.prepare_to_write()
+    lake.map(lambda log: [lake.append(log, record) for record in by_log[log]], by_log)
+
+
 @contextmanager
 def changing(lake: Lake, *captures: str) -> Iterator[None]:
     """Mark captures as pending before and after a change to their inputs. Wrap every such change in it.
 
     The first marker survives a crash half way. The second survives a run that starts half way.
     """
-    for capture in captures:
-        lake.mark("pending", capture)
+    lake.mark_each("pending", captures)
     yield
-    for capture in captures:
-        lake.mark("pending", capture)
+    lake.mark_each("pending", captures)

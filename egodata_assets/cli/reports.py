@@ -135,7 +135,7 @@ def capture_reports(lake: Lake, ids: Iterable[str], broken: Sequence[str] = ()) 
 
 
 def _current_states(lake: Lake, ids: Iterable[str], broken: Sequence[str]) -> dict[str, CaptureState | None]:
-    return {capture: None if capture in broken else ledger.current_state(lake, capture)[1] for capture in ids}
+    return lake.map_by(lambda capture: None if capture in broken else ledger.current_state(lake, capture)[1], ids)
 
 
 def _reports(lake: Lake, states: Mapping[str, CaptureState | None]) -> list[Report]:

@@ -38,7 +38,7 @@ def decide(arguments: Namespace, out: Output) -> int:
 
 def _report_reach(lake: Lake, change: RightsChange, out: Output) -> None:
     if change.reached:
-        states = (ledger.current_state(lake, capture)[1] for capture in change.reached)
+        states = ledger.current_states(lake, change.reached).values()
         episodes = [episode.id for state in states if state for episode in state.episodes]
         out.warn(f"This affects {counted(len(episodes), 'episode')}: {', '.join(episodes) or 'none'}.")
     if change.copies:

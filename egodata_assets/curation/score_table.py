@@ -107,13 +107,12 @@ class ProgramScores:
     def _newly_barred(self) -> list[str]:
         """Return the captures that have lost a right since their verdict."""
         changed = [*staleness.expired(self.captures), *self.lake.markers("pending")]
-        return [
-            capture
-            for capture in sorted(self.captures.filter(pl.col("id").is_in(changed))["id"])
-            for days in [rights.retention_days(self.programs, self.name)]
-            for now in [rights.eligibility(self.lake, capture, custody.load(self.lake, capture).manifest, (), days)]
-            if {*now.lapsed, *now.withdrawn} & {*self._needed}
-        ]
+        days = rights.retention_days(self.programs, self.name)
+        lake, captures = self.lake, sorted(self.captures.filter(pl.col("id").is_in(changed))["id"])
+        held = lake.map_by(
+            lambda one: rights.eligibility(lake, one, custody.load(lake, one).manifest, (), days), captures
+        )
+        return [capture for capture, now in held.items() if {*now.lapsed, *now.withdrawn} & {*self._needed}]
 
     @without_collecting_garbage()
     def _compute(self) -> pl.DataFrame:

@@ -13,12 +13,12 @@ from egodata_assets.pipeline import staleness
 def judge_edited_captures(context: dg.OpExecutionContext, lake: LakeResource) -> None:
     """Judge the captures with a trim, a drop or a new wording that their verdict has not seen."""
     with lake.open_in_run() as opened:
-        edited = [
-            capture
-            for capture in staleness.pending(opened)
-            if (edits := opened.last_number(ledger.edits(capture)))
-            if (state := ledger.current_state(opened, capture)[1]) and state.edits < edits
-        ]
+
+        def is_edited(capture: str) -> bool:
+            edits = opened.last_number(ledger.edits(capture))
+            return bool(edits and (state := ledger.current_state(opened, capture)[1]) and state.edits < edits)
+
+        edited = [capture for capture, is_so in opened.map_by(is_edited, staleness.pending(opened)).items() if is_so]
         process_in_run(context, lake, opened, EDITS)(edited)
     context.log.info(f"Judged {counted(len(edited), 'capture')}.")
 

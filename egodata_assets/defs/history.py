@@ -11,6 +11,7 @@ import re
 import shutil
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import batched
 from pathlib import Path
@@ -22,6 +23,7 @@ import sqlalchemy as sql
 
 from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import open_store
+from egodata_assets.core.lake.store import REQUESTS_AT_ONCE
 from egodata_assets.defs.partitions import (
     CAPTURES,
     PARTITION_TAG,
@@ -286,8 +288,13 @@ def _clean_logs(home: Path, gone: Collection[str], search: _Search) -> None:
             path.write_bytes(b"".join(line for line in data.splitlines(keepends=True) if not names_them(line)))
     if bucket := os.environ.get("EGODATA_LOG_BUCKET"):
         store, runs = open_store(f"s3://{bucket}", eraser_client), set(gone)
-        for entry in store.list(_LOG_PREFIX):
-            if runs.intersection(entry.key.split("/")) or names_them(store.read(entry.key) or b""):
-                store.purge(entry.key)
+
+        def clean(key: str) -> None:
+            if runs.intersection(key.split("/")) or names_them(store.read(key) or b""):
+                store.purge(key)
+
+        keys = [entry.key for entry in store.list(_LOG_PREFIX)]
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+            list(threads.map(clean, keys))
         for version in store.earlier(_LOG_PREFIX):
             store.purge_version(version)

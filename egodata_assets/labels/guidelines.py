@@ -72,14 +72,15 @@ def impact_of(lake: Lake, programs: Programs, name: str, data: bytes) -> Impact:
 
 
 def _impact(lake: Lake, guideline: Guideline, history: Sequence[Guideline], is_published: bool) -> Impact:
-    rows = catalog.read(lake).filter(pl.col("program") == guideline.program)
+    rows = catalog.read(lake, ("id", "program", "guideline", "terms")).filter(pl.col("program") == guideline.program)
     waiting = [
         capture for capture, keys in selection.keys_of_pending(lake).items() if keys["program"] == guideline.program
     ]
     seen = dict(rows.select("id", "guideline").iter_rows())
     behind, labels = staleness.affected_by_guidelines(rows, history), []
-    for capture in sorted({*behind, *waiting}):
-        for label in (label for label in LabelHistory.of(lake, capture).live if label.is_term):
+    live = lake.map_by(lambda capture: LabelHistory.of(lake, capture).live, sorted({*behind, *waiting}))
+    for capture, own in live.items():
+        for label in (label for label in own if label.is_term):
             before, after = (
                 migration_of(label.layer, label.text, label.guideline, guidelines)
                 for guidelines in (history[: seen.get(capture, 0)], history)

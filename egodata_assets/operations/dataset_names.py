@@ -35,7 +35,7 @@ class StoredEpisode:
 def stored_episodes(lake: Lake) -> list[StoredEpisode]:
     """Return the lake's episodes of datasets, including those that have not been judged yet."""
     locations = dict(catalog.read(lake, ("id", "dataset_location")).iter_rows())
-    locations |= {capture: custody.load(lake, capture).dataset_location for capture in staleness.pending(lake)}
+    locations |= lake.map_by(lambda capture: custody.load(lake, capture).dataset_location, staleness.pending(lake))
     return [
         StoredEpisode(capture, keys["program"], keys[DATASET], location, keys)
         for capture, keys in sorted(selection.plain_keys_by_capture(lake).items())

@@ -40,9 +40,8 @@ class DropProposal:
 def propose_drops(lake: Lake, chosen: Matches) -> DropProposal:
     """Work out what dropping the chosen episodes changes. A whole capture stays dropped however it is cut."""
     targets, edits = [], []
-    for capture, ids in chosen.items():
-        state = ledger.current_state(lake, capture)[1]
-        log, known = Edits.of(lake, capture, state.footage if state else None), _episodes(state)
+    for capture, (log, known) in _edits_and_episodes(lake, chosen).items():
+        ids = chosen[capture]
         wanted = [episode for episode in known if ids is None or episode.id in ids]
         new = [episode for episode in wanted if not log.drops_of(episode)]
         targets += [Target(capture, episode.id, episode.task, episode in new) for episode in wanted]
@@ -58,15 +57,22 @@ def propose_drops(lake: Lake, chosen: Matches) -> DropProposal:
     return DropProposal(targets, edits, _releases_with(lake, [target for target in targets if target.changes]))
 
 
+def _edits_and_episodes(lake: Lake, chosen: Matches) -> dict[str, tuple[Edits, list[Episode]]]:
+    def read(capture: str) -> tuple[Edits, list[Episode]]:
+        state = ledger.current_state(lake, capture)[1]
+        return Edits.of(lake, capture, state.footage if state else None), _episodes(state)
+
+    return lake.map_by(read, chosen)
+
+
 def propose_restores(lake: Lake, chosen: Matches, *, by_name: bool = False) -> DropProposal:
     """Work out what restoring the chosen episodes changes. They are then safe from `--keep`.
 
     One that was never dropped counts only if it was chosen `by_name`, or a filter would exempt a whole dataset.
     """
     targets, edits = [], []
-    for capture, ids in chosen.items():
-        state = ledger.current_state(lake, capture)[1]
-        log, known = Edits.of(lake, capture, state.footage if state else None), _episodes(state)
+    for capture, (log, known) in _edits_and_episodes(lake, chosen).items():
+        ids = chosen[capture]
         wanted = [episode for episode in known if ids is None or episode.id in ids]
         dropped = [episode for episode in wanted if log.drops_of(episode)]
         wanted = wanted if by_name and (ids is not None or not dropped) else dropped
@@ -92,11 +98,9 @@ def apply_drops(lake: Lake, process: Process, proposal: DropProposal, *, by: str
     by, why = decisions.require_author("A drop or a restore", by, why)
     captures = list(dict.fromkeys(capture for capture, _ in proposal.edits))
     with ledger.changing(lake, *captures):
-        for capture, edit in proposal.edits:
-            lake.append(ledger.edits(capture), edit.model_copy(update={"by": by, "why": why, "at": now()}))
-    copies = [
-        capture for capture in withdrawals.propagate_restrictions(lake, may_defer=True) if capture not in captures
-    ]
+        signed = ((one, edit.model_copy(update={"by": by, "why": why, "at": now()})) for one, edit in proposal.edits)
+        ledger.append_each(lake, ((ledger.edits(capture), edit) for capture, edit in signed))
+    copies = [capture for capture in withdrawals.propagate_restrictions(lake, may_defer=True) if capture not in captures]
     process([*captures, *copies])
     return [copy for copy in copies if any(tie.kind == "drop" for tie in ties.ties_in_force(ties.history(lake, copy)))]
 

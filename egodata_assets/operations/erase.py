@@ -86,7 +86,8 @@ def erase(lake: Lake, request: ErasureRequest, scope: Scope, forget: Forget, pro
         touched = set(selection.affected_by_name(lake, "contributor", contributor))
     removal.erase(lake, scope, forget)
     still_named_in = list(records.remaining_mentions(lake, scope.traces))
-    tied = {capture: log for capture in staleness.pending(lake) if (log := ties.history(lake, capture))}
+    logs = lake.map_by(lambda capture: ties.history(lake, capture), staleness.pending(lake))
+    tied = {capture: log for capture, log in logs.items() if log}
     process(list(tied))
     copies = [capture for capture, log in tied.items() if ties.ties_in_force(log)]
     deliveries = {name: lake.history(ReleaseName.parse(name).deliveries, Delivery) for name in scope.releases}

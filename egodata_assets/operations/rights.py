@@ -79,8 +79,8 @@ def decide(lake: Lake, scope: str, name: str, decision: RightsDecision, process:
 def decide_for_captures(lake: Lake, names: Sequence[str], decision: RightsDecision, process: Process) -> RightsChange:
     """Record a decision on each of some captures, and recall what loses a right by it."""
     captures = list(dict.fromkeys(selection.resolve(lake, name) for name in names))
-    for capture in captures:
-        rights.decide_for_capture(lake, capture, decision)
+    lake.prepare_to_write()
+    lake.map(lambda capture: rights.decide_for_capture(lake, capture, decision), captures)
     return _follow_up(lake, captures, captures, decision, process)
 
 
@@ -105,7 +105,8 @@ def _follow_up(
         return not rights.eligibility(lake, capture, custody.load(lake, capture).manifest, decision.rights).blockers
 
     ends_rights = decision.action == "withdraw" or bool(decision.expires and decision.expires <= now())
-    spared = [capture for capture in captures if ends_rights and capture not in owned and keeps_rights(capture)]
+    others = sorted(set(captures) - set(owned)) if ends_rights else []
+    spared = [capture for capture, keeps in lake.map_by(keeps_rights, others).items() if keeps]
     unlicensed = [] if ends_rights else beyond_licenses(lake, dict.fromkeys(captures, decision.rights))
     change = RightsChange(captures, owned, copies, spared, affected, ends_rights, unlicensed)
     if ends_rights:

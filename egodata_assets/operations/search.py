@@ -144,7 +144,8 @@ def check_name(lake: Lake, name: str, by: str, *, replaces: bool = False) -> Non
 def save(lake: Lake, result: SearchResult, name: str, by: str, *, replaces: bool = False) -> SavedSearch:
     """Keep a result's moments under a name, so that `--where search=NAME` selects their episodes."""
     check_name(lake, name, by, replaces=replaces)
-    if not (moments := [moment for moment in result.moments if ledger.exists(lake, moment.capture)]):
+    existing = ledger.existing(lake, {moment.capture for moment in result.moments})
+    if not (moments := [moment for moment in result.moments if moment.capture in existing]):
         raise EgodataError(f"The search found nothing, so nothing is saved as {name}.")
     saved = SavedSearch(
         name=name,

@@ -10,22 +10,22 @@ from egodata_assets.capture.ledger import stems_of
 
 def _sources(table: pl.DataFrame) -> dict[str, list[tuple[str | None, int]]]:
     """Return each derivative's sources, with the state number that each source had at the derivative's verdict."""
-    derived = table.filter(pl.col("sources") != "{}").select("id", "sources")
+    derived = table.select("id", "sources").filter(pl.col("sources") != "{}")
     if derived.is_empty():
         return {}
-    ids = dict(table.select("public_id", "id").iter_rows()) | {capture: capture for capture in table["id"]}
-    return {
-        capture: [
-            (next((ids[stem] for stem in stems_of(name) if stem in ids), None), state_number)
-            for name, state_number in json.loads(text).items()
-        ]
-        for capture, text in derived.iter_rows()
-    }
+    named = {capture: json.loads(text) for capture, text in derived.iter_rows()}
+    stems = {name: stems_of(name) for sources in named.values() for name in sources}
+    wanted = pl.Series([stem for own in stems.values() for stem in own], dtype=pl.String).implode()
+    ids = dict(table.select("public_id", "id").filter(pl.col("public_id").is_in(wanted)).iter_rows())
+    ids |= {capture: capture for capture in table["id"].filter(table["id"].is_in(wanted))}
+    owners = {name: next((ids[stem] for stem in own if stem in ids), None) for name, own in stems.items()}
+    return {capture: [(owners[name], number) for name, number in sources.items()] for capture, sources in named.items()}
 
 
 def derivatives_of(table: pl.DataFrame, captures: Collection[str]) -> list[str]:
     """Return the direct and indirect derivatives of the captures, each after its sources."""
-    sources, reached, ordered = _sources(table), set(captures), dict[str, None]()
+    sources, ordered = _sources(table), dict[str, None]()
+    reached = set(captures) if sources else set()
     for _ in sources:  # bounded, in case the links form a cycle
         reached = {capture for capture, links in sources.items() if any(source in reached for source, _ in links)}
         if not reached:
@@ -47,7 +47,8 @@ def sources_of(table: pl.DataFrame, captures: Collection[str]) -> set[str]:
 def with_changed_sources(table: pl.DataFrame) -> list[str]:
     """Return the derivatives with a source that has changed, arrived or been removed since their verdict."""
     sources = _sources(table)
-    current = dict(table.select("id", "state").iter_rows()) if sources else {}
+    used = pl.Series([source for links in sources.values() for source, _ in links], dtype=pl.String).implode()
+    current = dict(table.select("id", "state").filter(pl.col("id").is_in(used)).iter_rows()) if sources else {}
     return [
         capture
         for capture, links in sources.items()

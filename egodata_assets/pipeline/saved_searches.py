@@ -103,13 +103,15 @@ def _newly_barred(lake: Lake, rows: pl.DataFrame) -> list[str]:
     """Return the captures that have lost a right since their verdict."""
     changed = rows.filter(pl.col("id").is_in([*staleness.expired(rows), *staleness.pending(lake)]))
     programs = user_programs()
-    return [
-        capture
-        for capture, program in changed.select("id", "program").iter_rows()
-        for days in [rights.retention_days(programs, program)]
-        for now in [rights.eligibility(lake, capture, custody.load(lake, capture).manifest, (), days)]
-        if {*now.lapsed, *now.withdrawn} & rights_of(programs, program)
-    ]
+
+    def is_barred(row: tuple[str, ...]) -> bool:
+        capture, program = row
+        manifest, days = custody.load(lake, capture).manifest, rights.retention_days(programs, program)
+        now = rights.eligibility(lake, capture, manifest, (), days)
+        return bool({*now.lapsed, *now.withdrawn} & rights_of(programs, program))
+
+    answers = lake.map_by(is_barred, changed.select("id", "program").iter_rows())
+    return [capture for (capture, _), is_so in answers.items() if is_so]
 
 
 def _overlaps(one: tuple[int, int], other: tuple[int, int]) -> bool:

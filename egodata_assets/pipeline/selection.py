@@ -67,7 +67,8 @@ def select_episodes(lake: Lake, where: Mapping[str, str], capture: str | None = 
 def captures_belonging_to(lake: Lake, scope: str, name: str) -> list[str]:
     """Return the captures that certainly belong to a `contributor` or an `authorization`, under any name."""
     log = ledger.RIGHTS_OF[scope](name)
-    return [capture for capture in affected_by_name(lake, scope, name) if rights.belongs_to(lake, capture, log)]
+    belongs = lake.map_by(lambda capture: rights.belongs_to(lake, capture, log), affected_by_name(lake, scope, name))
+    return [capture for capture, is_theirs in belongs.items() if is_theirs]
 
 
 def affected_by_name(lake: Lake, scope: str, name: str) -> list[str]:
@@ -77,9 +78,8 @@ def affected_by_name(lake: Lake, scope: str, name: str) -> list[str]:
     may_be_outdated = (pl.col("reworks") > 0) & has_outdated_code(table)
     outdated = {*pending(lake), *table.filter(may_be_outdated)["id"]}
     affected = set(table.filter(pl.col("rights_logs").list.contains(log))["id"]) - outdated
-    for capture in outdated:
-        if log in rights.eligibility(lake, capture, custody.load(lake, capture).manifest, ()).logs:
-            affected.add(capture)
+    now = lake.map_by(lambda one: rights.eligibility(lake, one, custody.load(lake, one).manifest, ()), outdated)
+    affected |= {capture for capture, eligibility in now.items() if log in eligibility.logs}
     names = _names_by_capture(lake, scope)
     return sorted(
         affected | {capture for capture, spelling in names.items() if attribution.loose_key(spelling) == loose_key}

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import polars as pl
 
@@ -38,6 +38,7 @@ STALENESS_COLUMNS = (
     "models",
     "sources",
 )
+_PROGRAM_COLUMNS = ("id", "program", "uses", "settings_digest", "pipeline_digest", "guideline", "terms")
 
 
 @dataclass(frozen=True)
@@ -78,31 +79,40 @@ def backlog_in(
     lake: Lake, programs: Programs, table: pl.DataFrame, waiting: Iterable[str], *, fetch_models: bool = False
 ) -> Backlog:
     """Find the stale captures of a catalog that was read after the pending ones, `waiting`, were listed."""
-    stale, faults = dict.fromkeys(waiting, "a new upload or decision"), []
-    for (name,), rows in table.select(STALENESS_COLUMNS).group_by("program", maintain_order=True):
+    faults, none = list[str](), pl.Series(dtype=pl.String)
+    code, settings, guided = [none], [none], [none]
+    for (name,), rows in table.select(_PROGRAM_COLUMNS).group_by("program", maintain_order=True):
         try:
-            settings = _digest_by_uses(rows, partial(versions.settings_digest_of, programs, name))
+            digests = _digest_by_uses(rows, partial(versions.settings_digest_of, programs, name))
         except BadDataError as error:
             faults.append(str(error))
             continue
-        for capture in rows.filter(has_outdated_code(rows))["id"]:
-            stale.setdefault(capture, "a new version of egodata")
-        for capture in rows.filter(pl.col("settings_digest") != settings)["id"]:
-            stale.setdefault(capture, "a change to its program")
-        for capture in affected_by_guidelines(rows, guidelines_of(lake, name) if is_name(name) else []):
-            stale.setdefault(capture, "a new guideline")
-    for capture in expired(table):
-        stale.setdefault(capture, "the end of a right")
-    for (models,), rows in table.select("id", "models").group_by("models"):
-        if any(
-            local_model_digest(kind, download=fetch_models and not used_digest) not in (None, used_digest)
-            for kind, used_digest in json.loads(models).items()
-        ):
-            stale = dict.fromkeys(rows["id"], "a new model") | stale
-    stale = dict(sorted((dict.fromkeys(derivatives.with_changed_sources(table), _SOURCE_CHANGED) | stale).items()))
+        code.append(rows["id"].filter(rows.select(has_outdated_code(rows)).to_series()))
+        settings.append(rows["id"].filter(rows.select(pl.col("settings_digest") != digests).to_series()))
+        guided.append(_affected_by_guidelines(rows, guidelines_of(lake, name) if is_name(name) else []))
+    new_models = [models for models in table["models"].unique() if _has_new_model(models, fetch_models)]
+    by_reason = {  # the first that applies counts
+        "a new upload or decision": pl.Series(list(waiting), dtype=pl.String),
+        "a new version of egodata": pl.concat(code),
+        "a change to its program": pl.concat(settings),
+        "a new guideline": pl.concat(guided),
+        "the end of a right": _expired(table),
+        "a new model": table["id"].filter(table["models"].is_in(new_models)),
+        _SOURCE_CHANGED: pl.Series(derivatives.with_changed_sources(table), dtype=pl.String),
+    }
+    ranked = (ids.to_frame("id").with_columns(rank=rank) for rank, ids in enumerate(by_reason.values()))
+    first = pl.concat(ranked).sort("id", "rank").filter(pl.col("id").ne_missing(pl.col("id").shift()))
+    stale = dict(zip(first["id"].to_list(), map(list(by_reason).__getitem__, first["rank"].to_list()), strict=True))
     for capture in derivatives.derivatives_of(table, stale):  # last, so that one run takes them after their sources
         stale[capture] = stale.pop(capture, _SOURCE_CHANGED)
     return Backlog(table, stale, faults)
+
+
+def _has_new_model(models: str, fetch_models: bool) -> bool:
+    return any(
+        local_model_digest(kind, download=fetch_models and not used_digest) not in (None, used_digest)
+        for kind, used_digest in json.loads(models).items()
+    )
 
 
 def has_outdated_code(rows: pl.DataFrame) -> pl.Expr:
@@ -118,21 +128,35 @@ def _digest_by_uses(rows: pl.DataFrame, digest: Callable[[Sequence[str]], str]) 
 
 def affected_by_guidelines(rows: pl.DataFrame, guidelines: Sequence[Guideline]) -> list[str]:
     """Return the captures with a label that is affected by guidelines published since their verdict."""
-    outdated = rows.filter((pl.col("guideline") < len(guidelines)) & (pl.col("terms") != "[]"))
-    return [
-        capture
-        for capture, terms, judged_version in outdated.select("id", "terms", "guideline").iter_rows()
-        if any(
-            migration_of(Layer(layer), text, version, guidelines)
-            != migration_of(Layer(layer), text, version, guidelines[:judged_version])
-            for layer, text, version in json.loads(terms)
+    return _affected_by_guidelines(rows, guidelines).to_list()
+
+
+def _affected_by_guidelines(rows: pl.DataFrame, guidelines: Sequence[Guideline]) -> pl.Series:
+    """Many captures have the same terms, so each term is migrated once for each version that it was judged under."""
+
+    @cache
+    def is_affected(layer: str, text: str, version: int, judged_version: int) -> bool:
+        now_as, judged_as = (
+            migration_of(Layer(layer), text, version, known) for known in (guidelines, guidelines[:judged_version])
         )
-    ]
+        return now_as != judged_as
+
+    keys = ("terms", "guideline")
+    outdated = rows.select("id", *keys).filter(pl.col("guideline") < len(guidelines), pl.col("terms") != "[]")
+    kinds = outdated.select(keys).unique()
+    answers = [any(is_affected(*term, judged) for term in json.loads(terms)) for terms, judged in kinds.iter_rows()]
+    affected = kinds.filter(pl.Series(answers, dtype=pl.Boolean))
+    return outdated.join(affected, on=keys, how="semi", maintain_order="left")["id"]
 
 
-def expired(table: pl.DataFrame) -> list[str]:
-    """Return the captures with a right that has expired since their verdict."""
-    return table.filter(pl.col("rights_until") <= now())["id"].to_list()
+def expired(table: pl.DataFrame, most: int | None = None) -> list[str]:
+    """Return the captures with a right that has expired since their verdict, or a random `most` of them."""
+    ids = _expired(table)
+    return (ids if most is None or len(ids) <= most else ids.sample(most)).to_list()
+
+
+def _expired(table: pl.DataFrame) -> pl.Series:
+    return table.select("id", "rights_until").filter(pl.col("rights_until") <= now())["id"]
 
 
 def current_rights_blockers(lake: Lake, programs: Programs, table: pl.DataFrame) -> dict[str, tuple[str, ...]]:

@@ -12,7 +12,8 @@ from egodata_assets.release.errors import ReleaseBlockedError
 
 def newly_redacted_captures(lake: Lake, plan: Plan) -> list[str]:
     """Return the captures that a privacy reviewer has redacted further, or failed, since the build."""
-    return [capture.id for capture in plan.captures if is_exposed(lake, capture)]
+    exposed = lake.map(lambda capture: capture.id if is_exposed(lake, capture) else None, plan.captures)
+    return list(filter(None, exposed))
 
 
 def check_no_new_redactions(lake: Lake, plan: Plan) -> None:

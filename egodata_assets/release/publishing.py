@@ -105,7 +105,7 @@ def _check_publishable(lake: Lake, programs: Programs, plan: Plan, delivery: Del
         raise ReleaseBlockedError(
             f"rights are missing. Grant them, or build a version without these captures.\n  {listed}"
         )
-    current = [state for capture in plan.pinned if (state := ledger.current_state(lake, capture)[1])]
+    current = list(filter(None, ledger.current_states(lake, plan.pinned).values()))
     check_no_new_redactions(lake, plan)
     episode_selection.check_built_episodes(lake, None, plan, current)
 

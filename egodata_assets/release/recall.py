@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 
 import polars as pl
 
@@ -39,15 +41,17 @@ def _rights_problems(
 
     A recall is permanent, so only a certain loss causes one.
     """
-    for capture in captures:
+
+    def problem_of(capture: str) -> tuple[str, str, bool] | None:
         if not ledger.exists(lake, capture):
-            yield capture, "it was erased", True
-            continue
+            return capture, "it was erased", True
         stored = custody.load(lake, capture)
         days = rights.retention_days(programs, stored.manifest.program or stored.default_program)
         eligibility = rights.eligibility(lake, capture, stored.manifest, needed, days)
-        if eligibility.blockers:
-            yield capture, "; ".join(eligibility.blockers), not set(needed) <= set(eligibility.held)
+        is_lost = not set(needed) <= set(eligibility.held)
+        return (capture, "; ".join(eligibility.blockers), is_lost) if eligibility.blockers else None
+
+    return filter(None, lake.map(problem_of, captures))
 
 
 def affected(lake: Lake, programs: Programs) -> Affected:
@@ -65,12 +69,12 @@ def affected(lake: Lake, programs: Programs) -> Affected:
         to_check = ids.filter(~ids.is_in(with_rights.implode()))
         return {capture: why for capture, why, is_lost in _rights_problems(lake, programs, to_check, needed) if is_lost}
 
-    for name in names:
-        version = versions.load_summary(lake, name)
+    for name, version in versions.summaries(lake, names):
         lost = lost_among(version.captures, version.rights)
         if version.has_labels and (unlabelled := lost_among(version.captures, [Right.ANNOTATE])):
             pinned = versions.load(lake, name).record.result.plan.pinned
-            lost = {capture: why for capture, why in unlabelled.items() if has_labels(lake, pinned[capture])} | lost
+            labelled = lake.map(partial(has_labels, lake), [pinned[capture] for capture in unlabelled])
+            lost = dict(compress(unlabelled.items(), labelled)) | lost
         if lost:
             releases[name] = versions.load(lake, name), lost
     return releases

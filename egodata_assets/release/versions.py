@@ -1,12 +1,14 @@
 """Names, lists and loads the releases in a lake, and works out the state of each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from functools import partial
+from itertools import batched, groupby
 from typing import Any, Literal
 
 from egodata_assets.core.errors import EgodataError, UsageError
 from egodata_assets.core.lake import Derived, Lake
+from egodata_assets.core.lake.store import REQUESTS_AT_ONCE
 from egodata_assets.core.records.base import NAME_RULE, Record, is_name
 from egodata_assets.core.records.checks import Check, Disposition
 from egodata_assets.core.records.release import Contents, Findings, History, Plan, Seal
@@ -311,6 +313,12 @@ def load_summary(lake: Lake, name: ReleaseName) -> ReleaseSummary:
     )
 
 
+def summaries(lake: Lake, wanted: Iterable[ReleaseName]) -> Iterator[tuple[ReleaseName, ReleaseSummary]]:
+    """Yield each version with its summary. Only a few are read at once, since one may list a million captures."""
+    for some in batched(wanted, REQUESTS_AT_ONCE):
+        yield from lake.map_by(partial(load_summary, lake), some).items()
+
+
 def required_rights(plan: Plan, deliveries: Sequence[Delivery]) -> tuple[Right, ...]:
     """Return the rights that a version needs: its plan's, `deliver` once delivered, and `publish` once public."""
     done = [Right.DELIVER] * bool(deliveries) + [Right.PUBLISH] * any(delivery.is_public for delivery in deliveries)
@@ -344,7 +352,7 @@ def erased(lake: Lake) -> dict[ReleaseName, Erased]:
     """Return the erasure record of each erased version."""
     parts = (entry.key.split("/") for entry in lake.store.list("decisions/releases"))
     candidates = (ReleaseName(*path[2:4]) for path in parts if path[4:] == ["erased.json"])
-    return {name: lake.require(name.erasure, Erased) for name in candidates}
+    return lake.map_by(lambda name: lake.require(name.erasure, Erased), candidates)
 
 
 def refuse_if_erased(lake: Lake, name: ReleaseName) -> None:

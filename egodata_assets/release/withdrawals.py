@@ -7,7 +7,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import polars as pl
 
@@ -68,7 +68,8 @@ def restrict_copies_before_erasure(lake: Lake, captures: Collection[str], by: st
 
     Only hashes are kept. They also restrict a later upload of a file that the erasure was told to keep.
     """
-    erased = [capture for capture in captures if ledger.exists(lake, capture)]
+    existing = ledger.existing(lake, captures)
+    erased = [capture for capture in captures if capture in existing]
     scan = _RestrictionScan(lake, erased)
     copies = scan.tie()
     for capture in erased:
@@ -102,9 +103,8 @@ class _RestrictionScan:
             for capture, withdrawn, restricted in table.filter(is_restricted)["id", "withdrawn", "restricted"].rows()
             if capture not in self._pending
         }
-        self.restrictions |= {
-            capture: restrictions for capture in self._pending if (restrictions := self._current_restrictions(capture))
-        }
+        current = lake.map_by(self._current_restrictions, self._pending)
+        self.restrictions |= {capture: restrictions for capture, restrictions in current.items() if restrictions}
         self._reuploads = self._find_reuploads()
         self.restrictions = {
             capture: kept
@@ -113,7 +113,7 @@ class _RestrictionScan:
         }
         self._tied = {
             *table.filter("tied")["id"],
-            *(capture for capture in self._pending if ties.history(lake, capture)),
+            *(capture for capture, log in lake.map_by(partial(ties.history, lake), self._pending).items() if log),
         }
         self.footage: dict[str, _Footage] = {}
         self._montages: set[tuple[str, str]] = set()  # each with a capture that it has a part of
@@ -172,11 +172,9 @@ class _RestrictionScan:
                     update = {"evidence": weakest, "is_certain": is_certain}
                     required[capture].setdefault(tie.subject, tie.model_copy(update=update))
         active_subjects = {tie.subject for restrictions in self.restrictions.values() for tie in restrictions}
-        return [
-            capture
-            for capture in sorted({*required, *self._tied} - {*self._erased})
-            if self._update(capture, required[capture], active_subjects)
-        ]
+        captures = sorted({*required, *self._tied} - {*self._erased})
+        changed = self._lake.map_by(lambda one: self._update(one, required.get(one, {}), active_subjects), captures)
+        return [capture for capture, has_changed in changed.items() if has_changed]
 
     def _find_reuploads(self) -> dict[str, set[str]]:
         """Return the later uploads under each corrected capture's name. Without an `id`, each is a new capture."""
@@ -218,14 +216,19 @@ class _RestrictionScan:
             )
             if not hashes or (reworks and capture in self.restrictions):
                 to_read.add(capture)
-        for capture in to_read:
+
+        def read(capture: str) -> None:
             revisions = self._lake.history(ledger.revisions(capture), Revision)
-            capture_footage = self.footage.setdefault(capture, _Footage())
+            capture_footage = self.footage[capture]
             is_restricted = capture in self.restrictions
             capture_footage.hashes.update(*map(recordings.hashes_of, revisions if is_restricted else revisions[-1:]))
             by_footage = fingerprints_by_footage(self._lake, capture) if is_restricted else {}
             capture_footage.hashes.update(by_footage)
             capture_footage.fingerprints.update(filter(None, by_footage.values()))
+
+        for capture in to_read:
+            self.footage.setdefault(capture, _Footage())
+        self._lake.map(read, to_read)
 
     def _note_spellings(self) -> None:
         """Record the spelling of each withdrawn contributor's name, so that it outlives their captures."""
@@ -233,9 +236,12 @@ class _RestrictionScan:
             capture for capture, restrictions in self.restrictions.items() if restrictions[0].kind == "withdrawal"
         ]
         keys = self._table.filter(pl.col("id").is_in(withdrawn))["keys"]
-        for name in {json.loads(text).get("contributor") for text in keys} - {None}:
+
+        def note(name: str) -> None:
             if self._lake.last_number(ledger.contributor_rights(name)):
                 attribution.index_spelling(self._lake, "contributor", name)
+
+        self._lake.map(note, {json.loads(text).get("contributor") for text in keys} - {None})
 
     def _links(self, finds_near_copies: bool) -> dict[str, dict[str, str]]:
         """Return each capture's copies, with the strongest evidence for each."""

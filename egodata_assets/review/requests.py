@@ -46,7 +46,8 @@ class RequestLog:
             versions = {entry.key: entry.version for entry in lake.store.list(ledger.REVIEW_REQUESTS, hidden=False)}
             if versions != self._versions:
                 known = {key: entry for key, entry in self._entries.items() if versions.get(key) == self._versions[key]}
-                self._entries = {key: known.get(key) or lake.require(key, RequestEntry) for key in versions}
+                new = lake.map_by(lambda key: lake.require(key, RequestEntry), versions.keys() - known.keys())
+                self._entries = {key: known.get(key) or new[key] for key in versions}
                 self._versions, self._waiting = versions, _replayed(self._entries)
             return self._waiting
 

@@ -82,7 +82,7 @@ class Call:
             return work(lake, runner, job)
 
     def _restrictions(self, captures: Sequence[str]) -> list[object]:
-        states = (ledger.current_state(self.lake, capture)[1] for capture in captures)
+        states = ledger.current_states(self.lake, captures).values()
         return [state and (state.restricted, state.eligibility.withdrawn) for state in states]
 
 

@@ -132,9 +132,9 @@ def amend(lake: Lake, changes: Mapping[str, Overrides], by: str, why: str) -> li
     A value that a capture already has is recorded too, so that later uploads cannot override it.
     """
     by, why = decisions.require_author("An amendment", by, why)
-    amendments, changed = dict[str, list[Amendment]](), list[str]()
-    for capture, overrides in changes.items():
-        before = custody.load(lake, capture)
+
+    def propose(capture: str) -> tuple[bool, list[Amendment]]:
+        overrides, before = changes[capture], custody.load(lake, capture)
         answers = overrides.answers | overrides.values.keys()
         amendment = (
             replace(overrides, answers=answers).against(before.doubts).as_amendment("amend", by, why, before.number)
@@ -145,14 +145,15 @@ def amend(lake: Lake, changes: Mapping[str, Overrides], by: str, why: str) -> li
             check_amendment(before, after, overrides)
         except BadDataError as error:
             raise BadDataError(f"{capture}: {error}") from None
-        if _outcome(after) != _outcome(before) or _new_refusals(lake, capture, overrides.refused):
-            changed.append(capture)
-        if capture in changed or _corrections(after) != _corrections(before):
-            amendments[capture] = proposed
-    for capture, proposed in amendments.items():
-        with ledger.changing(lake, capture):
-            for amendment in proposed:
-                lake.append(ledger.amendments(capture), amendment)
+        is_changed = _outcome(after) != _outcome(before) or bool(_new_refusals(lake, capture, overrides.refused))
+        return is_changed, proposed if is_changed or _corrections(after) != _corrections(before) else []
+
+    proposals = lake.map_by(propose, changes)
+    changed = [capture for capture, (is_changed, _) in proposals.items() if is_changed]
+    amendments = {capture: proposed for capture, (_, proposed) in proposals.items() if proposed}
+    with ledger.changing(lake, *amendments):
+        logs = ((ledger.amendments(capture), one) for capture, proposed in amendments.items() for one in proposed)
+        ledger.append_each(lake, logs)
     for capture, overrides in changes.items():
         if overrides.refused and (owner := custody.claim_identity(lake, custody.load(lake, capture)).owner):
             restrict(lake, owner, Overrides.refusing(overrides.refused), by, f"Said of its duplicate. {why}")

@@ -283,16 +283,16 @@ def paths_of(source: str, files: Iterable[str], manifests: Collection[str]) -> l
 
 def for_captures(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[Sheet, Matches, set[str]]:
     """Match a sheet to captures in the lake. Return the sheet, the matches and the captures' programs."""
-    uploads = {capture: lake.history(ledger.revisions(capture), Revision)[-1] for capture in captures}
+    uploads = lake.map_by(lambda capture: lake.history(ledger.revisions(capture), Revision)[-1], captures)
     targets = {capture: [capture, *paths_of(r.source, r.files, r.manifests)] for capture, r in uploads.items()}
 
     # A short name counts only where it is nothing's id or path, so that it never makes one of those ambiguous.
     unplaced: dict[str, set[str]] = {}
     for name in (name for row in match(sheet, targets).unmatched for name in row.names):
         unplaced.setdefault(_dashed(name), set()).add(_as_path(name))
-    for capture, paths in targets.items() if unplaced else ():
-        names = (*short_names(capture), *_public_names(lake, capture))
-        paths += (written for name in names for written in unplaced.get(_dashed(name), ()))
+    for capture, public in lake.map_by(lambda one: _public_names(lake, one), targets if unplaced else ()).items():
+        names = (*short_names(capture), *public)
+        targets[capture] += (written for name in names for written in unplaced.get(_dashed(name), ()))
 
     def program_of(capture: str) -> str:
         loaded = custody.load(lake, capture)
@@ -317,8 +317,9 @@ def _public_names(lake: Lake, capture: str) -> list[str]:
 def amendments_from(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[dict[str, Overrides], list[str]]:
     """Return each capture's overrides, and remarks. A bad row holds only its own captures."""
     sheet, matches, _ = for_captures(lake, sheet, captures)
+    public = lake.map_by(lambda capture: _public_names(lake, capture), matches.overrides)
     matches.overrides = {
-        capture: _validated_row(lake, capture, row, sheet, _public_names(lake, capture))
+        capture: _validated_row(lake, capture, row, sheet, public[capture])
         for capture, row in matches.overrides.items()
     }
     unmatched = [
@@ -327,8 +328,10 @@ def amendments_from(lake: Lake, sheet: Sheet, captures: Iterable[str]) -> tuple[
     if not matches.overrides:
         raise BadDataError(f"Nothing was amended.\n{some_of(unmatched or [f'{sheet.name} has no rows.'], 20, '\n')}")
     changes = {capture: matches.of(capture) for capture in matches.overrides}
-    for capture in matches.without_row:
-        doubts = consent.open_doubts(lake, capture, lake.history(ledger.amendments(capture), Amendment))
+    open_doubts = lake.map_by(
+        lambda one: consent.open_doubts(lake, one, lake.history(ledger.amendments(one), Amendment)), matches.without_row
+    )
+    for capture, doubts in open_doubts.items():
         if freed := matches.of(capture).against(doubts):
             changes[capture] = freed
     return changes, [*sheet.remarks, *unmatched, *matches.held()]

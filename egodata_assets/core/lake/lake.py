@@ -135,6 +135,7 @@ class Lake:
         """
         if self._is_ready_to_write:
             return
+        _ = self.scratch  # now, since threads that write would each make one
         if self._format is None:
             format_json = json.dumps({"egodata_lake": FORMAT_VERSION}).encode()
             self.store.create(FORMAT_KEY, format_json, self.scratch)

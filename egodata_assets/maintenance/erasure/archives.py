@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from egodata_assets.capture.ingest import inbox, taken
-from egodata_assets.capture.ingest.archives import ZipSource
+from egodata_assets.capture.ingest.archives import ZipSource, is_archive
 from egodata_assets.capture.ingest.discover import as_text, holds_takes, is_clutter
+from egodata_assets.capture.ingest.listing import folders_above
 from egodata_assets.core.lake import Entry, Lake, open_store
 from egodata_assets.core.lake.store import Source, Version
 from egodata_assets.core.records.base import Record
@@ -17,9 +18,12 @@ from egodata_assets.core.records.base import Record
 class UnzippedInbox:
     """A read-only view of the inbox, with each zip of takes as a folder of the same name."""
 
-    def __init__(self, store: Source) -> None:
-        self._store, entries = store, store.list(inbox.INBOX)
-        self.archives = {entry.key: ZipSource(store, entry) for entry in entries if holds_takes(store, entry)}
+    def __init__(self, lake: Lake) -> None:
+        self._store = store = lake.store
+        entries = store.list(inbox.INBOX)
+        zips = (entry for entry in entries if is_archive(entry.key))
+        opened = lake.map_by(lambda entry: ZipSource(store, entry) if holds_takes(store, entry) else None, zips)
+        self.archives = {entry.key: archive for entry, archive in opened.items() if archive}
         self._entries = {entry.key: entry for entry in entries if entry.key not in self.archives}
         for key, archive in self.archives.items():
             self._entries |= {
@@ -28,7 +32,7 @@ class UnzippedInbox:
 
     def archive_of(self, key: str) -> str | None:
         """Return the key of the zip that contains a key, or None for a plain file."""
-        return next((archive for archive in self.archives if key.startswith(f"{archive}/")), None)
+        return next((folder for folder in folders_above(key) if folder in self.archives), None)
 
     def _locate(self, key: str) -> tuple[Source, str]:
         archive = self.archive_of(key)

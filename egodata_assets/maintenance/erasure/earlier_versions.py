@@ -65,9 +65,11 @@ class EarlierVersions:
     def _is_erased_by_version(self) -> dict[Version, bool | None]:
         """Map each earlier version to whether it is erased, or to None for a delete marker."""
         versions = (version for history in self._versions_by_key.values() for version in history)
-        return {
-            version: None if version.size_bytes is None else self._is_erased_version(version) for version in versions
-        }
+        if self._versions_by_key:  # first, or each thread would work these out for itself
+            _ = self._manifests_by_folder, self.uploads.owners, self.uploads.imports
+        return self.uploads.lake.map_by(
+            lambda version: None if version.size_bytes is None else self._is_erased_version(version), versions
+        )
 
     @cached_property
     def _manifests_by_folder(self) -> dict[str, list[tuple[Manifest, bool]]]:
@@ -78,14 +80,19 @@ class EarlierVersions:
             *self._versions_by_key,
             *(entry.key for entry in self.uploads.entries if entry.key.rpartition("/")[0] in above),
         }
-        for key in filter(_may_be_a_manifest, sorted(keys)):
-            folder, _, name = key.rpartition("/")
+
+        def contents(key: str) -> list[bytes | None]:
             earlier = (
                 b"".join(store.chunks_of(version))
                 for version in self._versions_by_key.get(key, ())
                 if version.size_bytes
             )
-            for data in filter(None, (store.read(key), *earlier)):
+            return [store.read(key), *earlier]
+
+        plain = (key for key in sorted(keys) if _may_be_a_manifest(key))
+        for key, versions in self.uploads.lake.map_by(contents, plain).items():
+            folder, _, name = key.rpartition("/")
+            for data in filter(None, versions):
                 manifest = read_manifests({name: data}).manifest
                 is_erased = (
                     self.uploads.is_erased_manifest(manifest, data) or sha256_of([data]) in self.uploads.originals

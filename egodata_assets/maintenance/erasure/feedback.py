@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Callable, Collection
 
 from egodata_assets.capture import ledger
-from egodata_assets.capture.ingest import custody
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.feedback import ProgramChange, TrainingRun, Trial
 from egodata_assets.core.records.manifest import person_key
@@ -24,10 +23,7 @@ def scrub_feedback(lake: Lake, captures: Collection[str]) -> None:
     reports, changes = (lake.store.list(folder, hidden=False) for folder in (runs.FOLDER, proposals.FOLDER))
     if not (reports or changes) or not (present := [capture for capture in captures if ledger.exists(lake, capture)]):
         return
-    names = {
-        capture: custody.load(lake, capture).manifest.identifiers({}).values()
-        for capture in UploadIndex(lake).revisions
-    }
+    names = {capture: manifest.identifiers({}).values() for capture, manifest in UploadIndex(lake).manifests.items()}
     kept = {person_key(name) for capture in names.keys() - set(present) for name in names[capture]}
     ids = {*present, *(state.public_id for capture in present if (state := ledger.current_state(lake, capture)[1]))}
     hide = _make_hider(ids | ({person_key(name) for capture in present for name in names[capture]} - kept), kept)

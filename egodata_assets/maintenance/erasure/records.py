@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import polars as pl
@@ -90,10 +90,11 @@ def scrub_records(lake: Lake, traces: Traces, digests: Mapping[str, str], contri
     if not (clues or rights_logs):
         return
     keys = [entry.key for folder in _FOLDERS for entry in lake.store.list(folder) if _is_record(entry.key)]
-    for key in (*keys, *(name.record for name in versions.names(lake))):
+
+    def scrub(key: str) -> None:
         data, is_rights_log = lake.store.read(key) or b"", key.startswith(rights_logs)
         if not (is_rights_log or any(map(data.lower().__contains__, clues))) or not has_own_checksum([data]):
-            continue  # a damaged record must not get a fresh checksum
+            return  # a damaged record must not get a fresh checksum
         record = json.loads(json_without_checksum(data))
         scrubbed = _Scrubber(traces, digests, key.startswith("export/") or key.endswith("/outline.json")).scrub(record)
         is_contributors_log = contributor and key.startswith(f"{ledger.contributor_rights(contributor)}/")
@@ -102,6 +103,8 @@ def scrub_records(lake: Lake, traces: Traces, digests: Mapping[str, str], contri
         if scrubbed != record:
             text = json.dumps(scrubbed, ensure_ascii=False, separators=(",", ":"))
             lake.store.rewrite(key, json_with_checksum(text.encode()), lake.scratch)
+
+    lake.map(scrub, dict.fromkeys((*keys, *(name.record for name in versions.names(lake)))))
 
 
 def _is_record(key: str) -> bool:
@@ -171,10 +174,12 @@ def remaining_mentions(lake: Lake, traces: Traces) -> Iterator[str]:
     for path in sorted(settings.programs_folder().glob("*")):
         if path.is_file() and names_them(path.read_bytes()):
             yield f"the program {path}. Edit it"
-    for entry in (*lake.store.list(inbox.INBOX), *lake.store.list(taken.TAKEN)):
-        if entry.key.lower().endswith(labels.suffixes()) and names_them(lake.store.read(entry.key)):
-            yield f"part of {entry.key}, which is someone else's. Edit it if that is really the name"
-    for capture in lake.store.folders("raw/captures"):
+    uploads = (entry.key for root in (inbox.INBOX, taken.TAKEN) for entry in lake.store.list(root))
+    files = [key for key in uploads if key.lower().endswith(labels.suffixes())]
+    for key in compress(files, lake.map(lambda key: names_them(lake.store.read(key)), files)):
+        yield f"part of {key}, which is someone else's. Edit it if that is really the name"
+
+    def mentions_in(capture: str) -> Iterator[str]:
         revisions = lake.history(ledger.revisions(capture), Revision)
         keys = {lake.original_key(revision.files[name].sha256) for revision in revisions for name in revision.manifests}
         keys |= {entry.key for entry in lake.store.list(ledger.amendments(capture))}
@@ -182,6 +187,8 @@ def remaining_mentions(lake: Lake, traces: Traces) -> Iterator[str]:
             yield f"the manifest of {capture}, which is someone else's. `egodata erase --capture {capture}` removes it"
         if any(names_them(lake.store.read(entry.key)) for entry in lake.store.list(ledger.labels(capture))):
             yield f"some labels of {capture}. If that is really the name, run `egodata labels retract`"
+
+    yield from chain(*lake.map(lambda capture: list(mentions_in(capture)), lake.store.folders("raw/captures")))
     for name in versions.names(lake):
         record = versions.load(lake, name).record
         paths = (lake.payload(record, file) for file in record.files if re.fullmatch(r"labels/.*\.parquet", file))

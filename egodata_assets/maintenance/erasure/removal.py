@@ -1,8 +1,9 @@
 """Carries out an erasure. Its scope is stored first, so that the next run finishes an interrupted one."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from egodata_assets.capture.ingest import inbox, taken
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import Lake, bookmarks, open_lake
-from egodata_assets.core.records.base import Checksum, digest_of, now
+from egodata_assets.core.lake.store import REQUESTS_AT_ONCE
+from egodata_assets.core.records.base import Checksum, Record, digest_of, now
 from egodata_assets.core.records.custody import IdentityClaim, Tombstone
 from egodata_assets.core.records.release_decisions import Recall
 from egodata_assets.core.workdirs import workdir
@@ -72,8 +74,8 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
         withdrawals.restrict_copies_before_erasure(lake, scope.captures, scope.by)
         lake.rewrite(journal, scope.model_copy(update={"is_barred": True}))
     scrub_feedback(lake, scope.captures)  # needs the manifests, which list the names
-    for digest in scope.tombstones:
-        lake.create(lake.tombstone_key(digest), Tombstone(by=scope.by, why=scope.why, at=now()))
+    tombstone = Tombstone(by=scope.by, why=scope.why, at=now())
+    lake.map(lambda digest: lake.create(lake.tombstone_key(digest), tombstone), scope.tombstones)
     for release, erased in scope.releases.items():
         name = ReleaseName.parse(release)
         if store.entry(name.approval):
@@ -81,7 +83,8 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
         lake.create(name.erasure, erased)
         for key in (name.record, name.record.rpartition("/")[0], name.working):
             lake.purge(key)
-    for capture in scope.captures:  # marker and states first, so that no run picks it up meanwhile
+
+    def remove_states(capture: str) -> None:  # marker and states first, so that no run picks it up meanwhile
         prefixes = (
             f"state/_pending/{capture}",
             f"state/_unreported/{capture}",
@@ -90,19 +93,25 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
         )
         for key in (*prefixes, f"state/_changed/{capture}"):
             lake.purge(key)
+
+    lake.map(remove_states, scope.captures)
     store.purge(score_table.FOLDER)  # all of them, since each episode shaped the others' scores
     scrub_searches(lake, scope.captures, scope.traces)
     scrub_requests(lake, scope.captures)
     store.purge(ledger.REVIEWING)
     records.scrub_catalog(lake, scope.captures, scope.traces)  # before the records that its rows refer to
-    for capture in progress.each("Erasing", scope.captures):
-        for key in (f"decisions/captures/{capture}", f"working/{capture}"):
-            lake.purge(key)
+    with progress.task("Erasing", len(scope.captures)) as advance:
+        for some in batched(scope.captures, REQUESTS_AT_ONCE):
+            lake.map(
+                lake.purge, (f"{tier}/{capture}" for capture in some for tier in ("decisions/captures", "working"))
+            )
+            advance(len(some))
     taken.purge_replaced(store)
     _erase_from_inbox(taken.with_moved_uploads(lake), scope)
     taken.purge_replaced(store)
-    for key in (*map(lake.original_key, scope.originals), *_receipts_and_claims(lake, scope)):
-        lake.purge(key)
+    claims = list(_receipts_and_claims(lake, scope))
+    lake.map(lake.purge, map(lake.original_key, scope.originals))
+    lake.map(lake.purge, claims)
     store.purge(stored.FOLDER)
     store.purge(ledger.BUILD_OPTIONS)
     remove_shards(lake)  # all of them, since an unfinished build has no record that says what they hold
@@ -138,10 +147,12 @@ def _erase_from_inbox(lake: Lake, scope: Scope) -> None:
         archive.apply(lake)
     # A failed import's receipt quotes rows of its file. It is useless once that file is gone or replaced.
     receipts = {inbox.label_receipt(entry) for entry in store.list(inbox.INBOX)}
-    for entry in (entry for entry in store.list(inbox.LABEL_RECEIPTS) if entry.size_bytes):
-        fault = json.dumps(json.loads(store.read(entry.key) or b"{}"), ensure_ascii=False)
-        if entry.key not in receipts or scope.traces.anything.is_in(fault):
-            lake.purge(entry.key)
+    faults = (entry.key for entry in store.list(inbox.LABEL_RECEIPTS) if entry.size_bytes)
+    for key, data in lake.map_by(store.read, faults).items():
+        if key not in receipts or scope.traces.anything.is_in(
+            json.dumps(json.loads(data or b"{}"), ensure_ascii=False)
+        ):
+            lake.purge(key)
     roots = (Path(store.url(root)) for root in (inbox.INBOX, taken.TAKEN) if lake.is_local)
     for folder in sorted((folder for root in roots for folder in root.glob("**/")), reverse=True):
         if scope.traces.named.is_in(folder.name) and not any(folder.iterdir()):
@@ -160,7 +171,8 @@ def sweep_orphans(lake: Lake) -> None:
         if len(parts := entry.key.split("/")) > 4 or plan_tables.KEY.fullmatch(entry.key)
     }
     owners = {(tier, entry.key.split("/")[1]) for tier in ("working", "state") for entry in lake.store.list(tier)}
-    orphans = (f"{tier}/{owner}" for tier, owner in owners if owner[0] not in "_." and not ledger.exists(lake, owner))
+    existing = ledger.existing(lake, {owner for _, owner in owners if owner[0] not in "_."})
+    orphans = (f"{tier}/{owner}" for tier, owner in owners if owner[0] not in "_." and owner not in existing)
     for key in (*strays, *(folders - kept), *orphans):
         lake.purge(key)
     for scratch in (settings.home() / "tmp", *[Path(lake.store.url("tmp"))] * lake.is_local):
@@ -171,11 +183,13 @@ def sweep_orphans(lake: Lake) -> None:
 
 def _receipts_and_claims(lake: Lake, scope: Scope) -> Iterator[str]:
     """Yield the receipts and identity claims of erased captures. Anyone else who needs one recreates it."""
-    store = lake.store
-    receipts = (entry.key for entry in store.list(inbox.RECEIPTS) if entry.size_bytes)
-    yield from (key for key in receipts if lake.require(key, IdentityClaim).capture in scope.captures)
-    for entry in store.list("raw/copied"):
-        if lake.require(entry.key, Checksum).sha256 in scope.originals:
-            yield entry.key
-    claims = [(entry.key, lake.require(entry.key, IdentityClaim)) for entry in store.list("raw/identities")]
-    yield from {key.rpartition("/")[0] for key, claim in claims if claim.capture in scope.captures}
+
+    def read[R: Record](folder: str, model: type[R]) -> Iterable[tuple[str, R]]:
+        keys = (entry.key for entry in lake.store.list(folder) if entry.size_bytes)
+        return lake.map_by(lambda key: lake.require(key, model), keys).items()
+
+    captures = set(scope.captures)
+    yield from (key for key, claim in read(inbox.RECEIPTS, IdentityClaim) if claim.capture in captures)
+    yield from (key for key, checksum in read("raw/copied", Checksum) if checksum.sha256 in scope.originals)
+    claims = read("raw/identities", IdentityClaim)
+    yield from {key.rpartition("/")[0] for key, claim in claims if claim.capture in captures}

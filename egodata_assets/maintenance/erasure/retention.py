@@ -25,17 +25,21 @@ class DueErasure:
 def due_for_erasure(lake: Lake, programs: Programs) -> list[DueErasure]:
     """Return the captures whose right to `retain` is withdrawn or expired, by the current decisions."""
     table = catalog.read(lake, ("id", "program", "erasure_due", "rights_until"))
-    pending, expired = list(lake.markers("pending")), []
+    pending = list(lake.markers("pending"))
     is_candidate = (
         pl.col("erasure_due") | (pl.col("rights_until") <= now()).fill_null(False) | pl.col("id").is_in(pending)
     )
-    for capture, name in table.filter(is_candidate).select("id", "program").iter_rows():
+
+    def due(row: tuple[str, ...]) -> DueErasure | None:
+        capture, name = row
         manifest = custody.load(lake, capture).manifest
         program = programs.find(manifest.program or name)
         days = program.retention_days if program else None
         eligibility = rights.eligibility(lake, capture, manifest, [Right.RETAIN], days)
-        if Right.RETAIN in eligibility.lapsed:
-            is_past = days is not None and rights.retained_until(lake, capture, days) <= now()
-            is_ordered = is_past and bool(program and program.erase_after_retention)
-            expired.append(DueErasure(capture, eligibility.blockers[0].partition(". ")[0], is_ordered))
-    return expired
+        if Right.RETAIN not in eligibility.lapsed:
+            return None
+        is_past = days is not None and rights.retained_until(lake, capture, days) <= now()
+        is_ordered = is_past and bool(program and program.erase_after_retention)
+        return DueErasure(capture, eligibility.blockers[0].partition(". ")[0], is_ordered)
+
+    return list(filter(None, lake.map(due, table.filter(is_candidate).select("id", "program").iter_rows())))

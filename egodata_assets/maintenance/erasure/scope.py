@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Literal
 
 from egodata_assets.capture import ledger
@@ -14,6 +15,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.store import Version
 from egodata_assets.core.records.base import Checksum, Record, now
 from egodata_assets.core.records.custody import IdentityClaim, Revision
+from egodata_assets.core.records.manifest import Manifest
 from egodata_assets.core.records.release_decisions import Erased
 from egodata_assets.maintenance.erasure.archives import ArchiveEdit
 from egodata_assets.maintenance.erasure.earlier_versions import EarlierVersions
@@ -78,7 +80,12 @@ class UploadIndex:
     def revisions(self) -> dict[str, list[Revision]]:
         """Return each capture's revisions, by its id."""
         ids = {entry.key.split("/")[2] for entry in self.lake.store.list(ledger.revisions("").rstrip("/"))}
-        return {capture: self.lake.history(ledger.revisions(capture), Revision) for capture in sorted(ids)}
+        return self.lake.map_by(lambda capture: self.lake.history(ledger.revisions(capture), Revision), sorted(ids))
+
+    @cached_property
+    def manifests(self) -> dict[str, Manifest]:
+        """Return each capture's manifest, as amended."""
+        return self.lake.map_by(lambda capture: load(self.lake, capture).manifest, self.revisions)
 
     @cached_property
     def holders(self) -> dict[str, set[str]]:
@@ -94,7 +101,7 @@ class UploadIndex:
 
         Its manifest, calibrations, look-up table and dataset description are left out, as others may share them.
         """
-        manifest = load(self.lake, capture).manifest
+        manifest = self.manifests[capture]
         shareable = {*manifest.calibration_paths, manifest.engine.pts_to_tick if manifest.engine else None}
         for revision in self.revisions[capture]:
             names = (
@@ -108,7 +115,7 @@ class UploadIndex:
     @cached_property
     def _claims(self) -> dict[str, IdentityClaim]:
         entries = self.lake.store.list(ledger.identity_claims("").rstrip("/"))
-        return {entry.key: self.lake.require(entry.key, IdentityClaim) for entry in entries}
+        return self.lake.map_by(lambda key: self.lake.require(key, IdentityClaim), (entry.key for entry in entries))
 
     @cached_property
     def _repacked(self) -> dict[str, list[dict[str, Checksum]]]:
@@ -129,12 +136,9 @@ class UploadIndex:
 
     @cached_property
     def _sources(self) -> dict[str, set[str | None]]:
-        provenances = {capture: load(self.lake, capture).manifest.provenance for capture in self.revisions}
-        return {
-            capture: {ledger.owner_of(self.lake, name) for name in provenance.sources}
-            for capture, provenance in provenances.items()
-            if provenance
-        }
+        named = {capture: m.provenance.sources for capture, m in self.manifests.items() if m.provenance}
+        owners = self.lake.map_by(partial(ledger.owner_of, self.lake), chain.from_iterable(named.values()))
+        return {capture: {owners[name] for name in names} for capture, names in named.items()}
 
     def made_from(self, captures: Collection[str]) -> set[str]:
         """Return the other captures that were augmented or generated from these."""
@@ -176,7 +180,7 @@ def scope_of(
         revision for capture, history in index.revisions.items() if capture not in captures for revision in history
     ]
     identities = {revision.identity for revision in revisions} - {other.identity for other in others}
-    traces = traces_of(lake, index.revisions, captures, contributor)
+    traces = traces_of(lake, index.revisions, index.manifests, captures, contributor)
     uploads = InboxErasure(lake, index.revisions, captures, traces, contributor, originals, recordings)
     versions_in_bucket = EarlierVersions(uploads)
     by, why = traces.scrub_text(by), traces.named.replaced(why, traces.stand_in)

@@ -105,7 +105,11 @@ class _Identifiers:
 
 
 def traces_of(
-    lake: Lake, revisions: Mapping[str, Sequence[Revision]], captures: Collection[str], contributor: str | None
+    lake: Lake,
+    revisions: Mapping[str, Sequence[Revision]],
+    manifests: Mapping[str, Manifest],
+    captures: Collection[str],
+    contributor: str | None,
 ) -> Traces:
     """Collect the words that identify `captures` and `contributor`. `revisions` covers every capture in the lake."""
     erased, kept = _Identifiers(), _Identifiers()
@@ -113,7 +117,7 @@ def traces_of(
     for capture, history in revisions.items():
         identifiers = erased if capture in captures else kept
         identifiers.add_files(history)
-        identifiers.add_keys(custody.load(lake, capture).manifest.plain())
+        identifiers.add_keys(manifests[capture].plain())
         if capture in captures:
             states = lake.history(ledger.states(capture), CaptureState)
             for values in _all_stated_values(lake, capture, history, states):

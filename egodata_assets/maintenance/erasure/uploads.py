@@ -2,7 +2,7 @@
 
 import hashlib
 from base64 import b64encode
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -12,6 +12,7 @@ from egodata_assets.capture.ingest import custody, inbox
 from egodata_assets.capture.ingest.discover import Arrival, as_text, is_clutter, search
 from egodata_assets.capture.ingest.intake import peek_manifest
 from egodata_assets.capture.ingest.listing import folders_above
+from egodata_assets.capture.ingest.manifests import read_manifests
 from egodata_assets.catalog import normalised_video_name
 from egodata_assets.core.documents import encoding_of
 from egodata_assets.core.lake import Entry, Lake
@@ -124,16 +125,27 @@ class InboxErasure:
     @cached_property
     def unzipped(self) -> UnzippedInbox:
         """Return the inbox, with its zips seen as folders."""
-        return UnzippedInbox(self.lake.store)
+        return UnzippedInbox(self.lake)
 
     @cached_property
     def entries(self) -> list[Entry]:
         """Return every file in the inbox, including those inside zips."""
         return self.unzipped.list()
 
+    def _map_files[T](self, function: Callable[[str], T], keys: Iterable[str]) -> dict[str, T]:
+        """Return a function's result for each file. Those in zips are read in turn, since a zip has one position."""
+        keys = list(keys)
+        in_zips = {key: function(key) for key in keys if self.unzipped.archive_of(key)}
+        return self.lake.map_by(function, (key for key in keys if key not in in_zips)) | in_zips
+
     @cached_property
     def _arrivals(self) -> list[Arrival]:
-        return search(self.unzipped, self.entries, root=inbox.INBOX).arrivals
+        def map_files(function: Callable[[Entry], bool], entries: list[Entry]) -> list[bool]:
+            by_key = {entry.key: entry for entry in entries}
+            answers = self._map_files(lambda key: function(by_key[key]), by_key)
+            return [answers[entry.key] for entry in entries]
+
+        return search(self.unzipped, self.entries, root=inbox.INBOX, map_files=map_files).arrivals
 
     @cached_property
     def _erased_revisions(self) -> list[Revision]:
@@ -193,8 +205,9 @@ class InboxErasure:
                 keys |= {entry.key for entry in arrival.files.values()}
             else:
                 keys.add(arrival.key)
-        copies = (entry for entry in self.entries if entry.size_bytes in sizes)
-        return keys | {entry.key for entry in copies if self._sha256(entry) in self.recordings}
+        copies = (entry.key for entry in self.entries if entry.size_bytes in sizes)
+        hashes = self._map_files(lambda key: sha256_of(self.unzipped.chunks(key)), copies)
+        return keys | {key for key, sha256 in hashes.items() if sha256 in self.recordings}
 
     def _has_erased_name(self, key: str, sha256: str) -> bool:
         return sha256 in self.originals and self.traces.named.is_in(key.rpartition("/")[2])
@@ -202,13 +215,15 @@ class InboxErasure:
     @cached_property
     def _erased_arrivals(self) -> list[Arrival]:
         """Return the uploads whose manifest is an erased one, by its contents or because it was ingested there."""
-        waiting = []
-        for arrival in (arrival for arrival in self._arrivals if arrival.manifests):
-            manifests = [self.unzipped.read(arrival.files[name].key) or b"" for name in arrival.manifests]
+        waiting, arrivals = [], [arrival for arrival in self._arrivals if arrival.manifests]
+        contents = self._map_files(self.unzipped.read, (a.files[name].key for a in arrivals for name in a.manifests))
+        for arrival in arrivals:
+            by_name = {name: contents[arrival.files[name].key] or b"" for name in arrival.manifests}
+            manifests = list(by_name.values())
             hashes = {sha256_of([data]) for data in manifests}
             if hashes <= self.kept_hashes and as_text(arrival.key) in self._kept_upload_keys:
                 continue
-            manifest = peek_manifest(arrival).manifest
+            manifest = read_manifests(by_name).manifest
             is_a_revision = (
                 not arrival.part and as_text(arrival.key) in self.erased_upload_keys - self._kept_upload_keys
             )
@@ -283,7 +298,8 @@ class InboxErasure:
     # Label files
 
     @cached_property
-    def _owners(self) -> RowOwners:
+    def owners(self) -> RowOwners:
+        """Return whose the rows of a label file are."""
         kept: dict[str, Collection[str]] = {
             capture: {name for revision in history for name in revision.files.keys() - {*revision.manifests}}
             for capture, history in self.revisions.items()
@@ -302,13 +318,14 @@ class InboxErasure:
         return RowOwners(traces, kept, self._contributor_name)
 
     @cached_property
-    def _imports(self) -> dict[str, set[bool]]:
+    def imports(self) -> dict[str, set[bool]]:
         """Map each label file's digest to whether the captures that imported it are erased."""
         imports: dict[str, set[bool]] = {}
-        for capture in self.revisions:
-            sources: list[Source | None] = [
-                batch.source for batch in self.lake.history(ledger.labels(capture), LabelBatch)
-            ]
+
+        def sources_of(capture: str) -> list[Source | None]:
+            return [batch.source for batch in self.lake.history(ledger.labels(capture), LabelBatch)]
+
+        for capture, sources in self.lake.map_by(sources_of, self.revisions).items():
             for source in filter(None, sources):
                 imports.setdefault(source.digest, set()).add(capture in self.captures)
         return imports
@@ -317,21 +334,25 @@ class InboxErasure:
     def _filtered_label_files(self) -> dict[str, tuple[bytes, bytes | None]]:
         """Return each label file's contents, and what remains of them."""
         store = self.unzipped
-        files = (entry.key for entry in self._loose_files if may_hold_labels(entry.key, store.chunks(entry.key)))
-        return {key: (data := store.read(key) or b"", self.remaining_labels(key, data)) for key in files}
+
+        def labels_in(key: str) -> bytes | None:
+            return (store.read(key) or b"") if may_hold_labels(key, store.chunks(key)) else None
+
+        files = self._map_files(labels_in, (entry.key for entry in self._loose_files))
+        return {key: (data, self.remaining_labels(key, data)) for key, data in files.items() if data is not None}
 
     def _is_erased_by_name(self, key: str) -> bool | None:
         """Return whether a label file's path points to an erased capture, or None if it points to none."""
         name = as_text(key).removeprefix(f"{inbox.INBOX}/")
-        answers = (self._owners.of_name(hint) for hint in (*label_inbox.hints_in(name), name))
+        answers = (self.owners.of_name(hint) for hint in (*label_inbox.hints_in(name), name))
         return next((answer for answer in answers if answer is not None), None)
 
     def remaining_labels(self, key: str, data: bytes) -> bytes | None:
         """Return a label file without the erased rows, or None if nothing remains."""
         is_erased = self._is_erased_by_name(key)
-        if len(importers := self._imports.get(source_digest(hashlib.sha256(data).hexdigest()), set())) == 1:
+        if len(importers := self.imports.get(source_digest(hashlib.sha256(data).hexdigest()), set())) == 1:
             is_erased = next(iter(importers))
-        return without_erased_rows(as_text(key), data, self._owners, is_erased)
+        return without_erased_rows(as_text(key), data, self.owners, is_erased)
 
 
 def with_folders(key: str) -> list[str]:

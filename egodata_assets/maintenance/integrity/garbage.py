@@ -7,13 +7,14 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import batched, pairwise
 from pathlib import Path
 from typing import Literal
 
 from egodata_assets import catalog
 from egodata_assets.capture import ledger
 from egodata_assets.core.lake import Entry, Lake
+from egodata_assets.core.lake.store import REQUESTS_AT_ONCE
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.workdirs import in_use
 from egodata_assets.curation import score_table
@@ -70,13 +71,18 @@ def find(lake: Lake, grace_s: float) -> GarbageReport:
 
 def remove(lake: Lake, garbage: Iterable[Garbage]) -> Iterator[Garbage]:
     """Purge the garbage, and yield each item removed. An attempt that was committed since it was found stays."""
-    for item in garbage:
+
+    def purge(item: Garbage) -> Garbage | None:
+        if item.kind == "killed attempt" and lake.store.entry(key_layout.record_of(item.key)):
+            return None
         if item.kind == "shards":
             running.remove_shards(lake, item.key)
-            yield item
-        elif item.kind != "killed attempt" or not lake.store.entry(key_layout.record_of(item.key)):
+        else:
             lake.purge(item.key)
-            yield item
+        return item
+
+    for some in batched(garbage, 1 if lake.is_local else 10 * REQUESTS_AT_ONCE):
+        yield from filter(None, lake.map(purge, some))
 
 
 type _Candidate = tuple[str, Kind, list[Entry], float]  # key, kind, objects, and when it was last in use
@@ -160,8 +166,9 @@ def _shards(scan: LakeScan) -> Iterator[_Candidate]:
 def _markers(scan: LakeScan) -> Iterator[_Candidate]:
     """Yield the markers of ingests that were killed before their capture existed, and reviewers' claims on items."""
     damaged = set(map(key_layout.capture_of, scan.faults))
-    for capture, keys in scan.lake.markers("pending").items():
-        if capture not in damaged and not ledger.exists(scan.lake, capture):
+    existing = ledger.existing(scan.lake, pending := scan.lake.markers("pending"))
+    for capture, keys in pending.items():
+        if capture not in damaged and capture not in existing:
             entries = (scan.entries[key] for key in keys if key in scan.entries)
             yield from ((entry.key, "stale marker", [entry], entry.changed_s) for entry in entries)
     for entry in scan.entries.values():
