@@ -25,8 +25,8 @@ from egodata_assets.defs.due import (
     tags_in_use,
 )
 from egodata_assets.defs.graph import materialize_approval, refresh_reports
-from egodata_assets.defs.ingest_jobs import process_capture, update_catalog
 from egodata_assets.defs.inbox_sensor import inbox_sensor as inbox_sensor
+from egodata_assets.defs.ingest_jobs import process_capture, update_catalog
 from egodata_assets.defs.instance import close_abandoned_runs
 from egodata_assets.defs.partitions import CAPTURES, RELEASES, source_sizes
 from egodata_assets.defs.releases import latest_event, shown_tag
