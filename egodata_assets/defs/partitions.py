@@ -60,10 +60,10 @@ def _partitions_between(instance: dg.DagsterInstance, first: str, last: str) -> 
     """Dagster's own way to resolve a range reads every key, which takes seconds at a million."""
     row = DynamicPartitionsTable.c
     is_capture = row.partitions_def_name == CAPTURES
-    ends = (sql.select(row.id).where(is_capture, row.partition == key).scalar_subquery() for key in (first, last))
+    start, end = (sql.select(row.id).where(is_capture, row.partition == key).scalar_subquery() for key in (first, last))
     storage: Any = instance.event_log_storage
     with getattr(getattr(storage, "_storage", None), "event_log_storage", storage).index_connection() as connection:
-        return list(connection.scalars(sql.select(row.partition).where(is_capture, row.id.between(*ends))))
+        return list(connection.scalars(sql.select(row.partition).where(is_capture, row.id.between(start, end))))
 
 
 def range_of(run: dg.DagsterRun, keys: Sequence[str]) -> Sequence[str]:

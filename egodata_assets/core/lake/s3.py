@@ -133,11 +133,12 @@ class S3Store(Store):
         return {name: name for name in names}, answer.get("NextContinuationToken")
 
     def _list(self, folder: str, start: Start, **options: Any) -> "ListObjectsV2OutputTypeDef":
+        options["MaxKeys"] = _MAX_KEYS
         if start.token:
             options["ContinuationToken"] = start.token
         elif start.after:
             options |= {"StartAfter": folder + start.after, "MaxKeys": 1}
-        return self.client.list_objects_v2(Bucket=self.bucket, Prefix=folder, **{"MaxKeys": _MAX_KEYS} | options)
+        return self.client.list_objects_v2(Bucket=self.bucket, Prefix=folder, **options)
 
     def _entries_in(self, page: "ListObjectsV2OutputTypeDef") -> Iterator[Entry]:
         for item in page.get("Contents", ()):
