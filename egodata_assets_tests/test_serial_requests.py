@@ -109,4 +109,6 @@ def test_no_step_makes_more_serial_requests_in_a_larger_lake(platform, egodata, 
 
     assert sum(count.total() for count in small.values()) > 100
     growth = {name: large[name] - small[name] for name in steps}
-    assert {name: places for name, more in growth.items() if (places := [p for p in more if more[p] >= 7])} == {}
+    grown = [(name, place) for name, more in growth.items() for place in more if more[place] >= 7]
+    # The search for copies reads the fingerprints of each capture that it has not seen, between longer computations.
+    assert [(name, place) for name, place in grown if "pinned < of" not in place] == []

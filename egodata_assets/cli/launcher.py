@@ -22,7 +22,7 @@ from egodata_assets.defs import ingest_jobs, services
 from egodata_assets.defs import instance as lasting
 from egodata_assets.defs.captures import JUDGING, CapturesFailedError
 from egodata_assets.defs.commands import command_at_work
-from egodata_assets.defs.partitions import CAPTURES, plan_batches, source_sizes
+from egodata_assets.defs.partitions import add_captures, plan_batches, source_sizes
 from egodata_assets.operations.processing import Reporter, pending_among, stale_among
 from egodata_assets.pipeline import derivatives
 from egodata_assets.release import withdrawals
@@ -116,7 +116,7 @@ class Launcher:
             derived = set(derivatives.derivatives_of(catalog.read(lake, ("id", "public_id", "sources")), ids))
             originals, cores = [capture for capture in ids if capture not in derived], settings.cores()
             sizes = source_sizes(lake, originals) if cores > 1 else {}
-        self._instance.add_dynamic_partitions(CAPTURES, originals := list(dict.fromkeys(originals)))  # in this order
+        add_captures(self._instance, originals := list(dict.fromkeys(originals)))  # in this order
         batches = plan_batches(originals, lambda capture: sizes.get(capture, 0), cores)
         return [*batches, *([capture] for capture in ids if capture in derived)]
 

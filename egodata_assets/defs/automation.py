@@ -28,7 +28,7 @@ from egodata_assets.defs.graph import materialize_approval, refresh_reports
 from egodata_assets.defs.inbox_sensor import inbox_sensor as inbox_sensor
 from egodata_assets.defs.ingest_jobs import process_capture, update_catalog
 from egodata_assets.defs.instance import close_abandoned_runs
-from egodata_assets.defs.partitions import CAPTURES, RELEASES, source_sizes
+from egodata_assets.defs.partitions import RELEASES, add_captures, source_sizes
 from egodata_assets.defs.releases import latest_event, shown_tag
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.defs.retention import enforce_retention
@@ -74,7 +74,7 @@ def pending_sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> l
         sizes = source_sizes(opened, [work.subject for work in wanted])
     # An ingest may have died before its commit. In the order of their ids, a dataset's episodes are together.
     due = sorted((work for work in wanted if work.subject in sizes), key=lambda work: work.subject)
-    instance.add_dynamic_partitions(CAPTURES, [work.subject for work in due])
+    add_captures(instance, [work.subject for work in due])
     context.update_cursor(cursor)
     batches = in_batches(due, {work.tag: sizes[work.subject] for work in due})
     requests = [request(batch, [work.subject for work in batch]) for batch in batches]

@@ -26,6 +26,7 @@ from egodata_assets.defs.partitions import (
     CAPTURE_OP,
     CAPTURES,
     MAX_CAPTURES_PER_RUN,
+    add_captures,
     captures,
     originals_of,
     selected_partitions,
@@ -119,7 +120,7 @@ def process_in_run(context: Context, resource: LakeResource, lake: Lake, selecti
     """Return a `process` function that works inside another job's op, and so takes no second place in the queue."""
 
     def process(ids: Sequence[str]) -> None:
-        context.instance.add_dynamic_partitions(CAPTURES, list(ids))
+        add_captures(context.instance, ids)
         _process_batch(context, resource, lake, ids, selection)
 
     return process

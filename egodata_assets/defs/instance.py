@@ -14,7 +14,7 @@ from egodata_assets.core import settings
 from egodata_assets.core.workdirs import locked
 from egodata_assets.defs.commands import commands_at_work
 from egodata_assets.defs.event_log import flushed_at_the_end, stored_together
-from egodata_assets.defs.partitions import CAPTURES, RELEASES
+from egodata_assets.defs.partitions import RELEASES, add_captures
 
 CODE_LOCATION = "egodata_assets.definitions"
 COMMAND_TAG = ".dagster/egodata_command"  # the UI hides tags with this prefix
@@ -92,7 +92,7 @@ def open_instance() -> dg.DagsterInstance:
 
 def add_partitions(instance: dg.DagsterInstance, captures: Iterable[str], releases: Iterable[str]) -> None:
     """Give each capture and version a partition, which they lack if Dagster's history was deleted."""
-    instance.add_dynamic_partitions(CAPTURES, list(captures))
+    add_captures(instance, captures)
     instance.add_dynamic_partitions(RELEASES, list(releases))
 
 

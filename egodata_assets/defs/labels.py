@@ -15,7 +15,7 @@ from egodata_assets.core.records.guidelines import Guideline
 from egodata_assets.defs.captures import process_in_run
 from egodata_assets.defs.ingest_jobs import process_capture
 from egodata_assets.defs.launchpad import blank, launchpad_job, locate
-from egodata_assets.defs.partitions import CAPTURES, captures_in
+from egodata_assets.defs.partitions import add_captures, captures_in
 from egodata_assets.defs.reporting import table
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.labels.guidelines import Impact
@@ -39,7 +39,7 @@ def launch_backfill(instance: dg.DagsterInstance, guideline: Guideline, ids: Seq
     repository = max(
         sensors, key=lambda sensor: getattr(sensor.instigator_data, "last_tick_timestamp", 0) or 0
     ).origin.repository_origin
-    instance.add_dynamic_partitions(CAPTURES, list(ids))
+    add_captures(instance, ids)
     backfill = PartitionBackfill(
         backfill_id=make_new_backfill_id(),
         status=BulkActionStatus.REQUESTED,

@@ -6,6 +6,7 @@ range. So a batch names its captures in the run's config instead. Only Dagster's
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import batched
 from typing import Any
 
 import dagster as dg
@@ -26,16 +27,25 @@ RANGE_START_TAG, RANGE_END_TAG = "dagster/asset_partition_range_start", "dagster
 CAPTURE_OP = "capture"
 MAX_CAPTURES_PER_RUN = 25
 _MIN_BATCH_BYTES = 4 * 2**20  # about five seconds of work, which is not worth sharing out
+_KEYS_PER_STATEMENT = 10_000  # SQLite refuses many more
 _BATCHES_PER_WORKER = 8  # so that workers finish at about the same time
 
 
 def selected_partitions(context: dg.AssetExecutionContext, partitions: str) -> list[str]:
     """Return the run's partitions. A run of checks alone names none, and gets all that there are."""
-    if context.has_partition_key or context.has_partition_key_range:
+    if context.has_partition_key:
+        return [context.partition_key]  # `partition_keys` would read every key
+    if context.has_partition_key_range:
         return list(context.partition_keys)
     if context.selected_asset_keys:
         raise UsageError("Pick a partition, or add one, before launching this job.")
     return list(context.instance.get_dynamic_partitions(partitions))
+
+
+def add_captures(instance: dg.DagsterInstance, ids: Iterable[str]) -> None:
+    """Give each capture a partition, in this order, unless it has one."""
+    for some in batched(dict.fromkeys(ids), _KEYS_PER_STATEMENT):
+        instance.add_dynamic_partitions(CAPTURES, some)
 
 
 def batch_config(batch: Sequence[str]) -> dict[str, Any]:

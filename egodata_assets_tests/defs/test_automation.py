@@ -101,6 +101,18 @@ def test_what_ended_a_run_is_tried_alone_and_the_rest_of_its_batch_together():
     assert ["".join(work.subject for work in batch) for batch in batches] == ["ag", "cd", "b", "e", "f"]
 
 
+def test_neither_a_tick_nor_its_runs_read_every_partition(platform, instance, tmp_path, monkeypatch):
+    reads = []
+    monkeypatch.setattr(dg.DagsterInstance, "get_dynamic_partitions", lambda *given, **_: reads.append(given) or [])
+    for batch in ("a", "bc"):
+        for name in batch:
+            platform.receive(make.video(tmp_path / f"{name}.mp4", 6, first=ord(name) * 9), id=name)
+        (request,) = tick(automation.pending_sensor, instance).run_requests
+        assert launch(instance, request).success
+
+    assert reads == []
+
+
 def test_the_captures_of_a_backfills_range_are_known(instance):
     instance.add_dynamic_partitions("captures", [*"dacbe"])
     run = dg.DagsterRun("process_capture", tags={partitions.RANGE_START_TAG: "a", partitions.RANGE_END_TAG: "b"})
