@@ -100,7 +100,9 @@ def apply_drops(lake: Lake, process: Process, proposal: DropProposal, *, by: str
     with ledger.changing(lake, *captures):
         signed = ((one, edit.model_copy(update={"by": by, "why": why, "at": now()})) for one, edit in proposal.edits)
         ledger.append_each(lake, ((ledger.edits(capture), edit) for capture, edit in signed))
-    copies = [capture for capture in withdrawals.propagate_restrictions(lake, may_defer=True) if capture not in captures]
+    copies = [
+        capture for capture in withdrawals.propagate_restrictions(lake, may_defer=True) if capture not in captures
+    ]
     process([*captures, *copies])
     return [copy for copy in copies if any(tie.kind == "drop" for tie in ties.ties_in_force(ties.history(lake, copy)))]
 
