@@ -4,7 +4,7 @@ import dagster as dg
 
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.curation import score_table
-from egodata_assets.curation.scoring.scores import VERSION
+from egodata_assets.curation.scoring.measures import VERSION
 from egodata_assets.defs.reporting import NIGHTLY, page_link, picture, table
 from egodata_assets.defs.reports import Metadata
 from egodata_assets.defs.resources import LakeResource
