@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +74,9 @@ class CanonicalEpisode:
     @property
     def tasks(self) -> list[str]:
         """Return the task of each step."""
-        return [self.episode.task_at(frame) for frame in range(self.episode.frames)]
+        episode = self.episode
+        edges = [*sorted(frame for frame in {0, *episode.later_tasks} if frame < episode.frames), episode.frames]
+        return [*chain.from_iterable([episode.task_at(first)] * (end - first) for first, end in pairwise(edges))]
 
     @property
     def metadata(self) -> dict[str, Any]:

@@ -1,31 +1,31 @@
-"""With a second core, the tables are proven beside the loaders."""
+"""The proofs of a small release share one process's imports, and load no library that they do not use."""
 
-import threading
+import subprocess
+import sys
 
 import pytest
 
+from egodata_assets.core.records.release import Findings
 from egodata_assets.release import proofs
-from egodata_assets.release.proofs import run_in_subprocess
 from egodata_assets_tests import factories as make
+
+UNUSED = {"torch._dynamo", "transformers.utils", "torchvision.models.resnet", "altair.vegalite", "sqlalchemy.sql"}
 
 
 @pytest.mark.slow
-def test_the_proofs_run_side_by_side_once_each(egodata, decode_here, home, monkeypatch, tmp_path):
-    (home / "programs").mkdir(parents=True)
-    (home / "programs/ego.yaml").write_text("extends: ego\nprivacy: {redact: []}\n")
-    egodata("ingest", make.video(tmp_path / "take.mp4"), "--allow", "all", "--set", "task=Wave")
-    both_started, started = threading.Barrier(2), []
+@pytest.mark.parametrize("cores", ["1", "2"])
+def test_the_proofs_pass_without_what_their_libraries_import_and_do_not_use(platform, monkeypatch, tmp_path, cores):
+    platform.ingest(make.video(tmp_path / "take.mp4"), task="Wave")
+    release, names = platform.export(), ("expectations", "croissant", "format-lerobot")
+    places = [platform.lake.store.url(), release.location, platform.folder(release), tmp_path]
+    for name, value in {"EGODATA_CORES": cores, "HF_HOME": str(tmp_path)}.items():
+        monkeypatch.setenv(name, value)
 
-    def run(arguments, environment):
-        started.append(arguments[4:])
-        both_started.wait(timeout=120)
-        run_in_subprocess(arguments, environment)
+    command = [sys.executable, "-X", "importtime", "-m", proofs.__name__, *places, *names]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
 
-    monkeypatch.setattr(proofs, "run_in_subprocess", run)
-    monkeypatch.setattr(proofs, "most_processes", lambda: 2)
-
-    release = egodata("release", "build", "ego", "1", "--json").json
-
-    assert sorted(started) == [["croissant", "format-lerobot"], ["expectations"]]
-    assert release["state"] == "candidate"
-    assert {"tables", "loader"} <= {check["family"] for check in release["checks"]}
+    imported = [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
+    assert imported.count("polars") == imported.count("pandas.core.frame") == imported.count("torch.nn") == 1
+    assert not UNUSED & {*imported}
+    for name in names:
+        assert Findings.model_validate_json((tmp_path / name / proofs.FINDINGS).read_bytes()).passed

@@ -4,9 +4,9 @@ Checks have their numbers but not their messages, which may name files and peopl
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -157,8 +157,9 @@ class _CaptureEvidence:
             f"file {n}": stem for n, stem in enumerate(sorted(file_names))
         }
 
-    def _text(self, text: str | None) -> str | None:
-        return text and self.pseudonyms.scrub_text(text, self._identifiers)
+    @cached_property
+    def _text(self) -> Callable[[str | None], str | None]:
+        return cache(lambda text: text and self.pseudonyms.scrub_text(text, self._identifiers))
 
     def checks(self) -> Iterator[dict[str, Any]]:
         """Yield each check with its numeric values, and without its message."""

@@ -27,7 +27,6 @@ FINDINGS = "findings.json"
 TABLES, CROISSANT, ISAAC, TRAINING = "expectations", "croissant", "isaac_groot", "train_smoke"
 FORMAT_PREFIX = "format-"
 _SEPARATE_LABELS = {  # each gets its own process: TensorFlow crashes beside PyTorch, and a checkout may shadow imports
-    TABLES: "Checking the tables with Great Expectations",
     f"{FORMAT_PREFIX}rlds": "Loading the release in TFDS",
     ISAAC: "Loading the release in Isaac-GR00T",
     TRAINING: "Training for a few steps",

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from egodata_assets.core.media.depth import from_png
-from egodata_assets.core.media.h264 import read_frames
+from egodata_assets.core.media.h264 import frames_at, read_frames
 from egodata_assets.core.media.splice import copied_frames
 from egodata_assets.release.canonical import CanonicalEpisode
 from egodata_assets.release.exports.base import Loaded, Reopened
@@ -30,8 +30,14 @@ def wrong_pictures(
             yield f"{canonical.episode.id} lacks pictures of {key}"
             return
     as_in_clip = {key: _frames_as_in_clip(footage, opened) for key, footage in canonical.cameras.items()}
+    differing = {
+        n for key, footage in canonical.cameras.items() for n in _differing(footage, steps, loaded.pictures[key])
+    }
     for position, step in enumerate(steps):
-        around = {key: _neighbouring_frames(footage, step) for key, footage in canonical.cameras.items()}
+        # No other frame can be closer than an equal one, so most steps need no neighbours.
+        around = {
+            key: _neighbouring_frames(footage, step) for key, footage in canonical.cameras.items() if step in differing
+        }
         for key, neighbours in around.items():
             rivals = {"the frame before it": neighbours.get(-1), "the frame after it": neighbours.get(1)}
             rivals |= {other: frames[0] for other, frames in around.items() if other != key}
@@ -44,6 +50,14 @@ def wrong_pictures(
             ):
                 what = "depth values" if key in canonical.depths else "ids"
                 yield f"{canonical.episode.id} frame {step} of {key} has the wrong {what}"
+
+
+def _differing(footage: Footage, steps: Sequence[int], pictures: Sequence[NDArray[Any]]) -> Iterator[int]:
+    """Yield the steps whose picture is not exactly the clip's frame."""
+    frames = frames_at(footage.video, footage.clip.rate_hz, [footage.frames[step] for step in steps])
+    for step, picture, frame in zip(steps, pictures, frames, strict=True):
+        if not np.array_equal(picture, frame.to_ndarray(format="rgb24")):
+            yield step
 
 
 def _frames_as_in_clip(footage: Footage, opened: Reopened) -> range:
