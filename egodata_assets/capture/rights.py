@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from egodata_assets.capture import attribution, ledger, ties
 from egodata_assets.capture.attribution import Binding
@@ -25,6 +26,7 @@ _UNCLEAR = (
     "egodata detach {0} withdrawal --why TEXT"
 )
 _MAX_DERIVATION_DEPTH = 50
+_SUBJECT, _NAMES = "\x02", "\x03"
 
 
 def decide_for_capture(lake: Lake, capture: str, decision: RightsDecision) -> None:
@@ -51,6 +53,13 @@ def retained_until(lake: Lake, capture: str, days: float) -> datetime:
     return lake.require(lake.numbered(ledger.revisions(capture), 1), Revision).at + timedelta(days=days)
 
 
+class Obstacle(NamedTuple):
+    """What would keep a capture from a use that needs one of these rights, or from any use if they are None."""
+
+    rights: Sequence[str] | None
+    text: str  # in which `_SUBJECT` and `_NAMES` stand for those of the rights that are needed
+
+
 def eligibility(
     lake: Lake, capture: str, manifest: Manifest, needed: Collection[Right], retention_days: float | None = None
 ) -> Eligibility:
@@ -58,40 +67,58 @@ def eligibility(
 
     A derived capture has the rights common to all its sources, less any that it has lost or does not list.
     """
-    return _with_sources(lake, [capture], manifest, needed, retention_days)
+    held, obstacles = standing(lake, capture, manifest, retention_days)
+    return held.model_copy(update={"blockers": blockers_of(obstacles, needed)})
+
+
+def standing(
+    lake: Lake, capture: str, manifest: Manifest, retention_days: float | None
+) -> tuple[Eligibility, list[Obstacle]]:
+    """Return the rights that a capture has, and the obstacles from which the blockers of any use follow."""
+    return _with_sources(lake, [capture], manifest, retention_days)
+
+
+def blockers_of(obstacles: Sequence[Obstacle], needed: Collection[Right]) -> tuple[str, ...]:
+    """Return a message for each obstacle to a use that needs these rights."""
+    messages = []
+    for obstacle in obstacles:
+        names = [right for right in Right if right in needed and right in (obstacle.rights or ())]
+        if names or obstacle.rights is None:
+            subject = f"the right to {names[0]} was" if len(names) == 1 else f"the rights to {', '.join(names)} were"
+            messages.append(obstacle.text.replace(_SUBJECT, subject).replace(_NAMES, ",".join(names)))
+    return tuple(dict.fromkeys(messages))
 
 
 def _with_sources(
-    lake: Lake, chain: Sequence[str], manifest: Manifest, needed: Collection[Right], retention_days: float | None
-) -> Eligibility:
+    lake: Lake, chain: Sequence[str], manifest: Manifest, retention_days: float | None
+) -> tuple[Eligibility, list[Obstacle]]:
     """Combine a capture's rights with its sources'. `chain` ends with the capture, after those derived from it."""
     names = manifest.provenance.sources if manifest.provenance else ()
-    direct = _direct_eligibility(
-        lake, chain[-1], manifest, needed, retention_days, manifest.rights or (list(Right) if names else ())
+    direct, obstacles = _direct_eligibility(
+        lake, chain[-1], manifest, retention_days, manifest.rights or (list(Right) if names else ())
     )
-    grants, blockers, numbers, inherited = dict(direct.grants), list(direct.blockers), {}, [direct]
+    grants, numbers, inherited = dict(direct.grants), {}, [direct]
     for name in names:
         source = ledger.owner_of(lake, name)
         numbers[name], state = ledger.current_state(lake, source) if source else (0, None)
         if not source or source in chain or len(chain) > _MAX_DERIVATION_DEPTH:
             cause = "is made from it in turn" if source else "is not in the lake, so its rights are not known"
-            blockers.append(f"its source {name} {cause}. Ingest that, or correct `provenance.sources`")
+            obstacles.append(Obstacle(None, f"its source {name} {cause}. Ingest that, or correct `provenance.sources`"))
             grants, numbers[name] = {}, -1 if source else 0
             continue
         days = state.eligibility.retention_days if state else None
-        inherited.append(
-            of_source := _with_sources(lake, [*chain, source], custody.load(lake, source).manifest, needed, days)
-        )
+        of_source, theirs = _with_sources(lake, [*chain, source], custody.load(lake, source).manifest, days)
+        inherited.append(of_source)
         numbers[name] = -1 if -1 in of_source.sources.values() else numbers[name]
-        blockers += [f"in its source {name}, {blocker}" for blocker in of_source.blockers]
+        obstacles += [Obstacle(obstacle.rights, f"in its source {name}, {obstacle.text}") for obstacle in theirs]
         grants = {
             right: _intersect(grant, of_source.grants[right])
             for right, grant in grants.items()
             if right in of_source.grants
         }
-    return Eligibility(
+    combined = Eligibility(
         held=tuple(grants),
-        blockers=tuple(blockers),
+        blockers=(),
         grants=grants,
         lapsed=tuple(right for part in inherited for right in part.lapsed),
         withdrawn=tuple(right for part in inherited for right in part.withdrawn),
@@ -100,6 +127,7 @@ def _with_sources(
         sources=numbers,
         retention_days=retention_days,
     )
+    return combined, obstacles
 
 
 def _intersect(direct: Grant, source: Grant) -> Grant:
@@ -111,10 +139,9 @@ def _direct_eligibility(
     lake: Lake,
     capture: str,
     manifest: Manifest,
-    needed: Collection[Right],
     retention_days: float | None,
     stated_rights: Collection[Right],
-) -> Eligibility:
+) -> tuple[Eligibility, list[Obstacle]]:
     """Work out a capture's rights apart from its sources.
 
     A withdrawal or an expiry overrides everything except a later grant in the same scope.
@@ -162,29 +189,29 @@ def _direct_eligibility(
             barred.setdefault((f"granted until {given[option]:%Y-%m-%d %H:%M} UTC", option), set()).add(right)
     standing_ties = ties.ties_in_force(tie_log)
     lapsed = set[Right]().union(*barred.values(), *(tie.rights for tie in standing_ties if tie.is_certain))
-    blockers = [
-        _blocker(rights & set(needed), what, "If consent is given again", option, capture)
+    obstacles = [
+        _obstacle(rights, what, "If consent is given again", option, capture)
         for (what, option), rights in barred.items()
     ]
-    blockers += [ties.explain(tie, capture) for tie in standing_ties if tie.decisions or set(tie.rights) & set(needed)]
-    if unclear & set(needed) - lapsed:
-        blockers.append(_UNCLEAR.format(capture))
-    lacking = set(needed) - set(grants) - lapsed
-    blockers.append(
-        _blocker(lacking & refused, "not granted: a sheet or a manifest says no", "With consent", own_option, capture)
-    )
-    blockers.append(_blocker(lacking - refused, "not granted", "With consent", own_option, capture))
+    obstacles += [Obstacle(None if tie.decisions else tie.rights, ties.explain(tie, capture)) for tie in standing_ties]
+    lacking = set(Right) - set(grants) - lapsed
+    obstacles += [
+        Obstacle(sorted(unclear - lapsed), _UNCLEAR.format(capture)),
+        _obstacle(lacking & refused, "not granted: a sheet or a manifest says no", "With consent", own_option, capture),
+        _obstacle(lacking - refused, "not granted", "With consent", own_option, capture),
+    ]
     granted = {right: grants[right] for right in Right if right in grants and right not in lapsed}
     withdrawn = refused.union(*(rights for (what, _), rights in barred.items() if what == "withdrawn"))
-    return Eligibility(
+    held = Eligibility(
         held=tuple(granted),
-        blockers=tuple(dict.fromkeys(filter(None, blockers))),
+        blockers=(),
         grants=granted,
         lapsed=tuple(lapsed),
         withdrawn=tuple(withdrawn),
         is_tied=bool(standing_ties),
         logs=tuple(binding.log for binding in bindings),
     )
+    return held, [obstacle for obstacle in obstacles if obstacle.rights is None or obstacle.rights]
 
 
 def withdrawals_in(log: Sequence[RightsDecision]) -> dict[Right, datetime]:
@@ -246,16 +273,14 @@ def _stated_expiries(
     return ends
 
 
-def _blocker(rights: set[Right], what: str, when: str, scope: str, capture: str) -> str | None:
-    names = [right for right in Right if right in rights]
-    if not names:
-        return None
-    subject = f"the right to {names[0]} was" if len(names) == 1 else f"the rights to {', '.join(names)} were"
+def _obstacle(rights: set[Right], what: str, when: str, scope: str, capture: str) -> Obstacle:
     if scope == _RETENTION:
-        return f"{subject} {what}, by the program's `retention_days`"
-    if scope.endswith(_FORMER):
-        return (
-            f"{subject} {what} under a name that this capture had before. If it was never theirs, run: "
+        rest = ", by the program's `retention_days`"
+    elif scope.endswith(_FORMER):
+        rest = (
+            " under a name that this capture had before. If it was never theirs, run: "
             f"egodata detach {capture} withdrawal --why TEXT"
         )
-    return f"{subject} {what}. {when}, run: egodata rights grant {scope} {','.join(names)}"
+    else:
+        rest = f". {when}, run: egodata rights grant {scope} {_NAMES}"
+    return Obstacle(sorted(rights), f"{_SUBJECT} {what}{rest}")

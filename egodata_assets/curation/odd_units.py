@@ -18,13 +18,18 @@ def peaks_of(demonstration: Demonstration, key: str) -> Levels:
 
 def size_ratios(peaks: Mapping[str, Levels]) -> dict[str, float]:
     """Return each episode's size over the usual one, or nothing if there is no usual one."""
-    table = np.array(list(peaks.values()))
-    if len(table) < FEWEST_EPISODES or not (is_used := np.median(table, axis=0) > 0).any():
-        return {}
+    ratios = ratios_of(np.array(list(peaks.values())))
+    return {} if ratios is None else dict(zip(peaks, ratios.tolist(), strict=True))
+
+
+def ratios_of(peaks: Levels) -> Levels | None:
+    """Return the same for a table with a row for each episode, or None."""
+    if len(peaks) < FEWEST_EPISODES or not (is_used := np.median(peaks, axis=0) > 0).any():
+        return None
     # Not the largest column, which may be a gripper with units of its own.
-    sizes = np.quantile(table[:, is_used], 0.75, axis=1, method="lower")
+    sizes: Levels = np.quantile(peaks[:, is_used], 0.75, axis=1, method="lower")
     usual = np.quantile(sizes, 0.5, method="lower")
-    return dict(zip(peaks, (sizes / usual).tolist(), strict=True)) if usual else {}
+    return sizes / usual if usual else None
 
 
 def describe_ratio(ratio: float) -> str:

@@ -16,7 +16,7 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.sync.lag import Lag, LagFit, WhyNot, fit_peak, peaks_of
 
 MIN_EPISODES = 3
-_RIG_KEYS = ("dataset", "embodiment", "device")
+RIG_KEYS = ("dataset", "embodiment", "device")
 _MIN_APART_STEPS = 2  # by which an episode must differ from its rig
 
 
@@ -87,7 +87,7 @@ def pool_lags(captures: Iterable[CaptureLags]) -> list[RigLag]:
     """Return the lag of each camera of each rig that has `MIN_EPISODES`. A rig is a dataset, a robot and a device."""
     rigs: dict[tuple[tuple[str, str], ...], list[CaptureLags]] = defaultdict(list)
     for capture in (capture for capture in captures if capture.lags):
-        keys = _RIG_KEYS if capture.keys.get("dataset") else ("program", *_RIG_KEYS)
+        keys = RIG_KEYS if capture.keys.get("dataset") else ("program", *RIG_KEYS)
         rigs[tuple((key, capture.keys.get(key, "")) for key in keys)].append(capture)
     # A rig that lacks a key is told from one that has it by an empty value.
     in_use = {key for rig in rigs for key, value in rig if value} | {"dataset"}

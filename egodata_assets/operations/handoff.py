@@ -13,7 +13,6 @@ from egodata_assets.labels.videos import HandOff
 from egodata_assets.pipeline import handoff, saved_searches, selection, staleness
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import withdrawals
-from egodata_assets.release.episode_selection import only_episodes
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,8 @@ def cleared_captures(
         except handoff.RefusedError as error:
             refused[chosen] = str(error)
         else:
-            state = only_episodes(state, ids) if is_searched and ids is not None else state
+            if is_searched and ids is not None:
+                state = state.model_copy(update={"episodes": tuple(e for e in state.episodes if e.id in ids)})
             yield state, HandOff(CaptureRun(lake, programs, chosen), state, is_only_episodes=is_searched)
 
 

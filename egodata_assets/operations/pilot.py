@@ -136,8 +136,10 @@ def _export_groups(states: Sequence[CaptureState]) -> list[list[CaptureState]]:
     accepted: dict[tuple[str, str | None], list[CaptureState]] = {}
     for state in (state for state in states if state.episodes and state.layout):
         accepted.setdefault((state.program, state.manifest.architecture), []).append(state)
-    return [
-        group
-        for (program, _), own in accepted.items()
-        for group in layouts.compatible_groups(user_programs().get(program), own)
-    ]
+    groups = []
+    for (program, _), own in accepted.items():
+        uses = [(state.layout, 1) for state in own if state.layout]
+        is_mixture = len({state.manifest.provenance and state.manifest.provenance.kind for state in own}) > 1
+        positions = layouts.compatible_groups(user_programs().get(program), uses, is_mixture=is_mixture)
+        groups += [[own[position] for position in group] for group in positions]
+    return groups

@@ -1,5 +1,6 @@
 """Judges a capture by a program that draws on it: the same files, with that program's thresholds and export profile."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,32 @@ def verdict(lake: Lake, programs: Programs, capture: str, name: str | None = Non
 
     The capture's own verdict must be up to date.
     """
+    found = _stored_verdict(lake, programs, capture, name)
+    if isinstance(found, ProgramVerdict):
+        return found
+    from egodata_assets.pipeline.run import CaptureRun
+
+    location, program = found
+    state = CaptureRun(lake, programs, capture, program).judged_state()
+    state = state.model_copy(update={"program": name, "program_digest": program.digest})
+    return ProgramVerdict(location, lake.get_or_create(location, state))
+
+
+def verdict_keys(lake: Lake, programs: Programs, captures: Sequence[str], name: str) -> dict[str, str]:
+    """Return the key of each capture's verdict under a program. Those that are stored are looked up together."""
+
+    def stored(capture: str) -> str | None:
+        found = _stored_verdict(lake, programs, capture, name)
+        return found.location if isinstance(found, ProgramVerdict) else None
+
+    keys = zip(captures, lake.map(stored, captures), strict=True)
+    return {capture: key or verdict(lake, programs, capture, name).location for capture, key in keys}
+
+
+def _stored_verdict(
+    lake: Lake, programs: Programs, capture: str, name: str | None
+) -> ProgramVerdict | tuple[str, Program]:
+    """Return the verdict if a current one is stored, or else the key for it and the program to judge by."""
     number, home_verdict = ledger.current_state(lake, capture)
     if home_verdict is None:
         raise EgodataError(f"{capture} has not been judged yet. Run `egodata run`.")
@@ -53,11 +80,7 @@ def verdict(lake: Lake, programs: Programs, capture: str, name: str | None = Non
         is_current = state.pipeline_digest == versions.code_digest(state.uses)
         if is_current and all(local_model_digest(kind) in (None, used_digest) for kind, used_digest in models.items()):
             return ProgramVerdict(lake.numbered(folder, last), state)
-    from egodata_assets.pipeline.run import CaptureRun
-
-    state = CaptureRun(lake, programs, capture, program).judged_state()
-    state = state.model_copy(update={"program": name, "program_digest": program.digest})
-    return ProgramVerdict(lake.numbered(folder, last + 1), lake.get_or_create(lake.numbered(folder, last + 1), state))
+    return lake.numbered(folder, last + 1), program
 
 
 def with_terms_of(program: "Program", home: "Program") -> "Program":

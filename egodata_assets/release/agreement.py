@@ -1,16 +1,12 @@
 """Refuses a release in which the sources of one feature disagree in unit, scale, sign or order."""
 
 import shlex
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from egodata_assets import catalog
-from egodata_assets.capture.ingest.datasets import DATASET
-from egodata_assets.capture.retargeting.retarget import RETARGETING
 from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.capture.timeline import view as views
 from egodata_assets.core.arrays import Levels
@@ -18,41 +14,49 @@ from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.programs.export import FEEDBACK_KEYS
-from egodata_assets.core.records.state import CaptureState, Episode
+from egodata_assets.core.records.state import Episode
 from egodata_assets.core.records.timeline import Layout, View
 from egodata_assets.core.units import factor_between
-from egodata_assets.curation.demonstration_loading import load_demonstrations, read_each
+from egodata_assets.curation.demonstration_loading import PartialState
 from egodata_assets.curation.merging.disagreements import Comparison, Disagreement, other_units, unlike_commands
 from egodata_assets.curation.merging.joints import Joints, spread_over
 from egodata_assets.curation.merging.survey import SAMPLED_EPISODES, valid_rows
-from egodata_assets.curation.odd_units import FEWEST_EPISODES, describe_ratio, peaks_of, size_ratios
+from egodata_assets.curation.odd_units import FEWEST_EPISODES, describe_ratio, ratios_of
+from egodata_assets.release.selection import Selection
 
 # Among more sources than this, one would match a mirrored or swapped joint by chance, so only scales are compared.
 _MAX_SOURCES_IN_FULL = 12
 _OTHER_UNITS = 25  # times the usual size of a state. Degrees are 57 times radians.
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Source:
     """The episodes of one dataset, or of one device."""
 
     name: str
     location: str | None  # None unless it is a dataset
-    episodes: list[tuple[CaptureState, Episode]] = field(default_factory=list)
+    episodes: pl.DataFrame  # each `episode` with its `capture`, and the key of that one's `state`
 
 
-def refuse_disagreeing_sources(lake: Lake, program: Program, states: Sequence[CaptureState], layout: Layout) -> None:
+def refuse_disagreeing_sources(lake: Lake, program: Program, selection: Selection, layout: Layout) -> None:
     """Compare each source's values with those of the first mapped one, or else the largest, and raise if any differ.
 
     A source that a person has confirmed in the program is not compared.
     """
-    mapped, sources = program.export.datasets, _sources_of(states)
+    if not layout.features:
+        return
+    mapped, sources = program.export.datasets, _sources_of(selection)
     sources.sort(key=lambda s: (list(mapped).index(s.name) if s.name in mapped else len(mapped), -len(s.episodes)))
     confirmed = {name for name, entry in mapped.items() if entry.confirmed_by}
-    for source in sources if STATE in layout.features else ():
-        if source.location and source.name not in confirmed and len(source.episodes) >= FEWEST_EPISODES:
-            _refuse_mixed_units(lake, source)
-    if len(sources) < 2 or not layout.features:
+    datasets = [s for s in sources if s.location and s.name not in confirmed and len(s.episodes) >= FEWEST_EPISODES]
+    if datasets and STATE in layout.features:
+        peaks = selection.columns("state_layout", "peaks").explode("peaks", empty_as_null=False, keep_nulls=False)
+        peaks = peaks.rename({"id": "capture"}).unnest("peaks")
+        named = pl.concat(source.episodes.with_columns(source=number) for number, source in enumerate(datasets))
+        sized = named.join(peaks, ("capture", "episode"), maintain_order="left")
+        for (number,), episodes in sized.group_by("source", maintain_order=True):
+            _refuse_mixed_units(datasets[number].name, episodes)
+    if len(sources) < 2:
         return
     first, *others = sources
     others = [s for s in others if s.name not in confirmed and not (first.name in confirmed and s.name in mapped)]
@@ -62,11 +66,11 @@ def refuse_disagreeing_sources(lake: Lake, program: Program, states: Sequence[Ca
         return source.location if is_ambiguous and source.location else source.name
 
     reference = _values(lake, first, label(first), layout) if others else {}
-    faults = {
-        label(source): found
-        for source in others
-        if (found := [*_compare(reference, _values(lake, source, label(source), layout), len(sources), source)])
-    }
+
+    def compared(source: _Source) -> list[tuple[str, Disagreement]]:
+        return [*_compare(reference, _values(lake, source, label(source), layout), len(sources), source)]
+
+    faults = {label(source): found for source, found in zip(others, lake.map(compared, others), strict=True) if found}
     if not faults:
         return
     lines = [f"{key} differs in {found.kind}: {found.evidence}." for its in faults.values() for key, found in its[:6]]
@@ -83,40 +87,33 @@ def refuse_disagreeing_sources(lake: Lake, program: Program, states: Sequence[Ca
     raise EgodataError(f"The release is refused, since its sources disagree:\n  {some_of(lines, 12, '\n  ')}\n{advice}")
 
 
-def _refuse_mixed_units(lake: Lake, source: _Source) -> None:
+def _refuse_mixed_units(name: str, episodes: pl.DataFrame) -> None:
     """Raise if some episodes of one dataset have a state in other units than the rest."""
-
-    def read(member: tuple[CaptureState, Episode]) -> tuple[str, Levels]:
-        state, episode = member
-        (demonstration,) = load_demonstrations(lake, state, [episode])
-        declared = state.layout and state.layout.features.get(STATE)  # declared units are converted later
-        return repr((demonstration.state_names, declared and declared.units)), peaks_of(demonstration, "state")
-
-    alike = defaultdict[str, dict[str, Levels]](dict)
-    for (state, episode), (layout, peaks) in zip(source.episodes, read_each(lake, read, source.episodes), strict=True):
-        alike[layout][f"episode {episode.id} of {state.id}"] = peaks
-    if lines := [
-        f"The state of {name} is {describe_ratio(ratio)} the others'."
-        for peaks in alike.values()
-        for name, ratio in size_ratios(peaks).items()
-        if ratio and max(ratio, 1 / ratio) > _OTHER_UNITS
-    ]:
+    lines = []
+    for _, alike in episodes.group_by("state_layout", maintain_order=True):
+        peaks = alike["values"].explode(empty_as_null=False).to_numpy().reshape(len(alike), -1)
+        if (ratios := ratios_of(peaks)) is not None:
+            odd = np.flatnonzero((ratios > _OTHER_UNITS) | ((ratios > 0) & (ratios < 1 / _OTHER_UNITS)))
+            lines += [
+                f"The state of episode {episode} of {capture} is {describe_ratio(ratio)} the others'."
+                for (capture, episode), ratio in zip(alike["capture", "episode"][odd].rows(), ratios[odd], strict=True)
+            ]
+    if lines:
         raise EgodataError(
-            f"The release is refused, since {source.name} mixes units, such as degrees and radians:\n  "
+            f"The release is refused, since {name} mixes units, such as degrees and radians:\n  "
             f"{some_of(lines, 12, '\n  ')}\nLeave those out with `egodata drop`, or make them a dataset of their own "
             "and use `egodata merge`. If they do agree, put your name under the program's "
-            f"`export.datasets.{source.name}.confirmed_by`."
+            f"`export.datasets.{name}.confirmed_by`."
         )
 
 
-def _sources_of(states: Sequence[CaptureState]) -> list[_Source]:
-    """Group the episodes. A game's controls and retargeted motion have no unit of a source to compare."""
-    sources: dict[tuple[str, str | None], _Source] = {}
-    for state in (state for state in states if not state.manifest.engine and RETARGETING not in state.records):
-        name = catalog.plain_keys(state).get(DATASET) or state.manifest.device or "captures"
-        source = sources.setdefault((name, state.dataset_location), _Source(name, state.dataset_location))
-        source.episodes += [(state, episode) for episode in state.episodes]
-    return list(sources.values())
+def _sources_of(selection: Selection) -> list[_Source]:
+    captures = selection.columns("source", "dataset_location", "state").drop_nulls("source").rename({"id": "capture"})
+    episodes = selection.episodes.filter(selection.detail("continues").is_null())["capture", "episode"]
+    by_source = episodes.join(captures, "capture", maintain_order="left").partition_by(
+        "source", "dataset_location", as_dict=True, include_key=False
+    )
+    return [_Source(name, location, its) for (name, location), its in by_source.items()]
 
 
 def _values(lake: Lake, source: _Source, label: str, layout: Layout) -> dict[str, Joints]:
@@ -124,7 +121,11 @@ def _values(lake: Lake, source: _Source, label: str, layout: Layout) -> dict[str
     keys = [key for key in layout.features if key in (STATE, ACTION) or (source.location and key not in FEEDBACK_KEYS)]
     if not source.location and ACTION not in keys:  # a sensor that declares its unit may simply have lain still
         keys = [key for key in keys if not layout.features[key].units]
-    sampled, episodes = spread_over(source.episodes, SAMPLED_EPISODES) if keys else [], dict[str, list[Levels]]()
+    rows_sampled = spread_over(range(len(source.episodes)), SAMPLED_EPISODES) if keys else []
+    sampled, episodes = list[tuple[PartialState, Episode]](), dict[str, list[Levels]]()
+    for location, name in source.episodes["state", "episode"][rows_sampled].iter_rows() if keys else ():
+        state = lake.require(location, PartialState)
+        sampled.append((state, next(episode for episode in state.episodes if episode.id == name)))
     for state, episode in sampled:
         view = lake.pinned(state.records["view"], View)
         present = {key: view.result.features[key] for key in keys if key in view.result.features}

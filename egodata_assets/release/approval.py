@@ -16,7 +16,7 @@ from egodata_assets.core.records.release_decisions import Approval, Rejection
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.pipeline import cross_program
 from egodata_assets.pipeline.run import user_programs
-from egodata_assets.release import changes, episode_selection, latest, recall, versions, withdrawals
+from egodata_assets.release import built_episodes, changes, latest, recall, versions, withdrawals
 from egodata_assets.release.errors import ReleaseBlockedError
 from egodata_assets.release.folder import CHECKSUM_LIST, verify
 from egodata_assets.release.late_redactions import check_no_new_redactions
@@ -130,7 +130,7 @@ def _check_captures(lake: Lake, programs: Programs, release: Release) -> None:
     reviews |= {state.id: reason for state in states for reason in state.privacy.blockers}
     if waiting := {capture: reason for capture, reason in reviews.items() if capture in plan.pinned}:
         raise ReleaseBlockedError(f"captures in it are waiting for a privacy review.{_reason_lines(waiting)}")
-    episode_selection.check_built_episodes(lake, programs.find(plan.program), plan, states)
+    built_episodes.check_built_episodes(lake, programs.find(plan.program), plan, states)
     built_with = {kind for capture in plan.captures for kind in capture.privacy.models}
     if kinds := sorted({kind for state in states for kind in state.privacy.models} - built_with):
         raise ReleaseBlockedError(

@@ -3,124 +3,114 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 
-from egodata_assets.capture import ledger, rights
-from egodata_assets.core import progress
-from egodata_assets.core.errors import EgodataError
+import polars as pl
+
+from egodata_assets.capture import rights
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.privacy import Status
-from egodata_assets.core.records.release import Excluded, Purpose
 from egodata_assets.core.records.rights import Right
-from egodata_assets.core.records.state import CaptureState
+from egodata_assets.core.records.row_tables import mapped
 from egodata_assets.pipeline import cross_program, selection, staleness
 from egodata_assets.pipeline.where import Matches, in_both, matching
-from egodata_assets.release import episode_selection
-from egodata_assets.release.cached_lake import CachedLake, SlimCaptureState
-from egodata_assets.release.errors import ReleaseBlockedError
-from egodata_assets.release.identifying_names import name_exclusion_reason
+from egodata_assets.release.candidates.schema import ELIGIBILITY, OWN_ID
+from egodata_assets.release.candidates.table import Candidates, state_keys
+from egodata_assets.release.exclusions import Exclusions
 
-_BULK_LISTING_SHARE = 0.05  # of the lake's captures; below it, each capture's logs are listed separately
+_UNMAPPED = "it has no camera and no feature. Map its streams under `export.features` in the program."
 
 
-def eligible_captures(
+def wanted_captures(
     lake: Lake,
     programs: Programs,
     program: Program,
     where: Mapping[str, str],
-    needed: Sequence[Right],
-    purpose: Purpose,
     among: Collection[str],
-    waived: Collection[str],
     only: Matches | None,
-) -> tuple[list[CaptureState], dict[str, str], list[Excluded]]:
-    """Return the eligible captures, the key of each one's state, and what was excluded with the reason."""
-    backlog = staleness.backlog(lake, programs, columns=("id", "keys", "privacy", "privacy_reason"))
-    rows = {row["id"]: row for row in backlog.table.select("id", "state", "privacy", "privacy_reason").to_dicts()}
-    keys = {capture: json.loads(text) for capture, text in backlog.table.select("id", "keys").iter_rows()}
-    keys |= selection.keys_of_pending(lake)
-    matches = matching(lake, keys, where, takes_whole=True)
-    matches = matches if only is None else in_both(matches, only)
-    wanted = {
-        capture: capture_program
-        for capture in sorted(keys.keys() & among if among else keys)
-        if (capture_program := keys[capture]["program"]) in (program.name, *program.draws_on) and capture in matches
-    }
-    cached = CachedLake(
-        lake, ("raw/captures", "decisions/captures") if len(wanted) > _BULK_LISTING_SHARE * len(keys) else ()
-    )
-    states, locations, excluded = list[CaptureState](), {}, []
+    excluded: Exclusions,
+) -> tuple[Candidates, pl.DataFrame, Matches]:
+    """Return the candidates that were asked for and are up to date, and the matches that name episodes.
+
+    The table between them has each one's `id`, and what a privacy `review` under its own program must settle.
+    """
+    is_filtered = bool(where) or only is not None
+    backlog = staleness.backlog(lake, programs, columns=("id", "privacy", "privacy_reason", *["keys"] * is_filtered))
+    rows, pending, matches = backlog.table, selection.keys_of_pending(lake), dict[str, frozenset[str] | None]()
+    owners = pl.DataFrame([list(pending), [keys["program"] for keys in pending.values()]], rows["id", "program"].schema)
+    owners = pl.concat([rows["id", "program"].join(owners, "id", "anti"), owners]).sort("id")
+    if is_filtered:
+        keys = {capture: json.loads(text) for capture, text in rows["id", "keys"].iter_rows()} | pending
+        matches = matching(lake, keys, where, takes_whole=True)
+        matches = matches if only is None else in_both(matches, only)
+        owners = owners.filter(pl.col("id").is_in(list(matches)))
+    is_takeable = pl.col("program").is_in([program.name, *program.draws_on])
     if only is not None:
-        excluded += episode_selection.of_other_programs(program, {name: keys[name]["program"] for name in matches})
-    for capture, capture_program in progress.each("Choosing episodes", wanted.items()):
-        if capture in backlog.stale or capture not in rows:
-            reason = f"it waits for a run after {backlog.stale.get(capture, 'its upload')}. Run `egodata run`."
-            excluded.append(Excluded(capture=capture, code="waiting", reason=reason))
-            continue
-        if capture_program == program.name:
-            locations[capture] = lake.numbered(ledger.states(capture), rows[capture]["state"])
-        else:
-            locations[capture] = cross_program.verdict(lake, programs, capture, program.name).location
-        state: CaptureState = cached.require(locations[capture], SlimCaptureState)
-        if _has_missed_a_decision(cached, state):
-            lake.mark("pending", capture)
-            reason = "it waits for a run after a new decision. Run `egodata run`."
-            excluded.append(Excluded(capture=capture, code="waiting", reason=reason))
-            continue
-        if state.disposition.holds:
-            reason, failed = (
-                f"{state.disposition}: {state.reason}",
-                {check.name for check in state.checks if check.holds},
-            )
-            excluded.append(
-                Excluded(capture=capture, code=state.disposition, reason=reason, checks=tuple(sorted(failed)))
-            )
-            continue
-        if capture_program != program.name and rows[capture]["privacy"] == Status.NEEDS_REVIEW:
-            excluded.append(Excluded(capture=capture, code="privacy", reason=rows[capture]["privacy_reason"]))
-            continue
-        eligibility = rights.eligibility(
-            cached, capture, state.manifest, needed, programs.get(capture_program).retention_days
-        )
-        state = state.model_copy(update={"eligibility": eligibility})
-        if blockers := state.blockers:
-            code = "privacy" if state.privacy.blockers and not eligibility.blockers else "rights"
-            excluded.append(Excluded(capture=capture, code=code, reason="; ".join(blockers)))
-            continue
-        if unredacted := [kind for kind in state.privacy.unverified if kind not in waived]:
-            reason = _unredacted_reason(unredacted)
-            excluded.append(Excluded(capture=capture, code="privacy", reason=reason, unredacted=tuple(unredacted)))
-            continue
-        if name_reason := name_exclusion_reason(state):
-            excluded.append(Excluded(capture=capture, code="privacy", reason=name_reason))
-            continue
-        if state.layout and not (state.layout.cameras or state.layout.features):
-            reason = "it has no camera and no feature. Map its streams under `export.features` in the program."
-            excluded.append(Excluded(capture=capture, code="nothing_mapped", reason=reason))
-            continue
-        if (ids := matches[capture]) is not None:
-            excluded += episode_selection.no_longer_in(state, ids) if only else []
-            state = episode_selection.only_episodes(state, ids, is_exact=bool(only))
-        excluded += episode_selection.left_out_of(state)
-        state, unselected = episode_selection.select_episodes(lake, program, purpose, state)
-        excluded += unselected
-        states += [state] if state.episodes else []
-    try:
-        episode_selection.check_reviews_complete(lake, program, states)
-    except ReleaseBlockedError as error:
-        raise EgodataError(f"The release cannot be built yet: {error}") from None
-    return states, locations, excluded
+        others = owners.filter(~is_takeable)
+        excluded.add(others, "other_program", pl.format("it belongs to the program {}.", "program"))
+    wanted = owners.filter(is_takeable, pl.col("id").is_in(list(among)) if among else True)
+    stale = pl.DataFrame([list(backlog.stale), list(backlog.stale.values())], dict.fromkeys(("id", "cause"), pl.String))
+    wanted = wanted.join(stale, "id", "left", maintain_order="left").join(
+        rows["id", "state", "privacy", "privacy_reason"], "id", "left", maintain_order="left"
+    )
+    is_waiting = pl.col("cause").is_not_null() | pl.col("state").is_null()
+    waits = pl.format("it waits for a run after {}. Run `egodata run`.", pl.col("cause").fill_null("its upload"))
+    excluded.add(wanted.filter(is_waiting), "waiting", waits)
+    wanted, is_drawn = wanted.filter(~is_waiting), pl.col("program") != program.name
+    drawn = cross_program.verdict_keys(lake, programs, wanted.filter(is_drawn)["id"].to_list(), program.name)
+    states = pl.concat(
+        [
+            state_keys(wanted.filter(~is_drawn)),
+            pl.DataFrame([list(drawn), list(drawn.values())], dict.fromkeys(("id", "state"), pl.String)),
+        ]
+    )
+    review = pl.when(is_drawn, pl.col("privacy") == Status.NEEDS_REVIEW).then("privacy_reason")
+    named: Matches = {capture: ids for capture, ids in matches.items() if ids is not None}
+    return Candidates(lake, rows["id", "state"], states), wanted.select("id", review=review), named
 
 
-def _has_missed_a_decision(lake: Lake, state: CaptureState) -> bool:
-    """Return whether a decision is newer than the state. A backup may drop the empty marker file that says so."""
-    if state.disposition.holds:
-        return False
-    marks = lake.last_number(ledger.privacy_decisions(state.id)) if state.privacy.clips else 0
-    amendments, edits = (lake.last_number(log(state.id)) for log in (ledger.amendments, ledger.edits))
-    return marks > state.privacy.decisions or amendments > state.amendments or edits > state.edits
+def eligible_captures(
+    lake: Lake,
+    candidates: Candidates,
+    wanted: pl.DataFrame,
+    needed: Sequence[Right],
+    waived: Collection[str],
+    excluded: Exclusions,
+) -> pl.DataFrame:
+    """Return the `id` and the columns under `ELIGIBILITY` of the wanted captures that nothing keeps out."""
+    rows = candidates.columns(wanted["id"], *ELIGIBILITY).with_columns(wanted["review"])
+
+    def blockers(obstacles: str) -> str | None:
+        return "; ".join(rights.blockers_of([rights.Obstacle(*each) for each in json.loads(obstacles)], needed)) or None
+
+    def unwaived(kinds: str) -> str | None:
+        left = [kind for kind in json.loads(kinds) if kind not in waived]
+        return json.dumps(left, separators=(",", ":")) if left else None
+
+    def leave_out(condition: pl.Expr, code: str | pl.Expr, reason: str | pl.Expr, **others: str) -> None:
+        nonlocal rows
+        if len(out := rows.filter(condition)):
+            excluded.add(out, code, reason, **others)
+            rows = rows.filter(~condition)
+
+    rows = rows.with_columns(mapped(rows["obstacles"], blockers), mapped(rows["unredacted"], unwaived))
+    has_missed = pl.col("has_missed_a_decision").fill_null(False)
+    lake.mark_each("pending", rows.filter(has_missed)["id"])
+    leave_out(has_missed, "waiting", "it waits for a run after a new decision. Run `egodata run`.")
+    leave_out(pl.col("held_as").is_not_null(), pl.col("held_as"), pl.col("held_because"), checks="held_by")
+    leave_out(pl.col("review").is_not_null(), "privacy", pl.col("review"))
+    lacks_rights = pl.col("obstacles").str.split(OWN_ID).list.join(pl.col("id"))
+    both = pl.concat_str(lacks_rights, "privacy_blocker", separator="; ", ignore_nulls=True)
+    leave_out(pl.col("obstacles").is_not_null(), "rights", both)
+    leave_out(pl.col("privacy_blocker").is_not_null(), "privacy", pl.col("privacy_blocker"))
+    rows = rows.with_columns(why=mapped(rows["unredacted"], _unredacted_reason))
+    leave_out(pl.col("unredacted").is_not_null(), "privacy", pl.col("why"), unredacted="unredacted")
+    leave_out(pl.col("name_fault").is_not_null(), "privacy", pl.col("name_fault"))
+    leave_out(pl.col("is_unmapped"), "nothing_mapped", _UNMAPPED)
+    return rows
 
 
-def _unredacted_reason(kinds: Sequence[str]) -> str:
+def _unredacted_reason(listed: str) -> str:
+    kinds = json.loads(listed)
     options = " ".join(f"--waive {kind}" for kind in kinds)
     return (
         f"it is not redacted, as nothing looked for {' or '.join(kinds)}. `egodata privacy queue` says why. "

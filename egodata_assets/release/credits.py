@@ -3,29 +3,19 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from egodata_assets import catalog
-from egodata_assets.capture.ingest.datasets import COMMIT, DATASET, LICENSE
 from egodata_assets.capture.ingest.licenses import limit_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.programs.spec import ANY_ROBOT
 from egodata_assets.core.records.release import Credit, Plan
 from egodata_assets.core.records.rights import Right
-from egodata_assets.core.records.state import CaptureState
-from egodata_assets.curation.merging.survey import NO_ROBOT
-from egodata_assets.release.pseudonyms import Pseudonyms
+from egodata_assets.release.selection import Cohort
 
 
-def credits_of(states: Sequence[CaptureState], pseudonyms: Pseudonyms) -> tuple[Credit, ...]:
-    """Return each source dataset with its episodes in the release. A person's name in one becomes a pseudonym."""
+def credits_of(cohorts: Sequence[Cohort]) -> tuple[Credit, ...]:
+    """Return each source dataset with its episodes in the release."""
     counts = Counter[tuple[str | None, ...]]()
-    for state in states:
-        if name := (keys := catalog.plain_keys(state)).get(DATASET):
-            is_lerobot = state.device.get("format", "").startswith("LeRobot")
-            robot = state.device.get("model") if is_lerobot else None
-            texts = (name, keys.get(LICENSE), None if robot == NO_ROBOT else robot)
-            people = state.manifest.identifiers(state.device)
-            scrubbed = (text and pseudonyms.scrub_text(text, people) for text in texts)
-            counts[*scrubbed, keys.get(COMMIT)] += len(state.episodes)
+    for cohort in cohorts:
+        counts.update({cohort.traits.credit: cohort.episodes} if cohort.traits.credit else {})
     return tuple(
         Credit(dataset=str(name), license=stated, robot_type=robot, episodes=episodes, commit=commit)
         for (name, stated, robot, commit), episodes in sorted(counts.items(), key=str)

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from egodata_assets.capture.annotations.builder import ANNOTATIONS, Annotations
+from egodata_assets.capture.annotations.builder import Annotations
 from egodata_assets.core.lake import Derived, Lake
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.core.records.timeline import View
@@ -163,13 +163,3 @@ def _people_in_column(table: pl.LazyFrame, name: str, *, is_nested: bool = False
     if is_nested or any(find_people("Any Name", name)):
         column = table.select(pl.col(name) if is_nested else pl.col(name).unique()).collect()[name]
         yield from find_people(column.to_list(), name)
-
-
-def scrub_capture(lake: Lake, state: CaptureState, view: View, pseudonyms: Pseudonyms) -> tuple[CaptureState, View]:
-    """Return the state and the view with pseudonyms in their tasks, objects, reasons and commands."""
-    location = state.records.get(ANNOTATIONS) if state.labelled.labels else None
-    annotations = lake.pinned(location, Annotations).result if location else Annotations()
-    record = lake.pinned(state.records["view"], View) if view.tables else None
-    scrubber = TextScrubber(lake, state, record, annotations, pseudonyms)
-    episodes = tuple(map(scrubber.scrub_episode, state.episodes))
-    return state.model_copy(update={"episodes": episodes}), scrubber.scrub_commands(view)

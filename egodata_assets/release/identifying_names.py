@@ -4,11 +4,9 @@ These are exported unchanged, since a buyer's code refers to them.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from egodata_assets.core.errors import counted
 from egodata_assets.core.mentions import Mentions, is_ordinary, parts_of
 from egodata_assets.core.records.base import slug
 from egodata_assets.core.records.state import CaptureState
@@ -39,28 +37,10 @@ def name_exclusion_reason(state: CaptureState) -> str | None:
     return None
 
 
-def identifying_name_notes(
-    states: Sequence[CaptureState], views: Mapping[str, View], has_streams: bool
-) -> Iterator[str]:
-    """Yield a note for each kind of identifier that exported names contain. A match may be a coincidence."""
-    counts = Counter[str]()
-    for state in states:
-        view = views[state.id]
-        features = [
-            text for feature in view.features.values() for text in (feature.stream, *feature.names, *feature.commands)
-        ]
-        frames = [name for camera in view.cameras.values() for name in camera.T_camera_from]
-        text = "\n".join(
-            [
-                *(episode.id for episode in state.episodes),
-                *features,
-                *frames,
-                *view.cameras,
-                *view.tables,
-                *(view.streams if has_streams else ()),
-            ]
-        )
-        names = state.manifest.identifiers(state.device)
+class ExportedNames:
+    """Finds which kinds of a capture's identifiers its exported names contain. A match may be a coincidence."""
+
+    def __init__(self, state: CaptureState, view: View) -> None:
         stems = {stream.name: PurePosixPath(stream.file).stem for stream in state.streams}
         named_after = {
             stem
@@ -68,10 +48,25 @@ def identifying_name_notes(
             if name == slug(stem) not in _USUAL_STREAMS and not state.manifest.streams
         }
         numbered = {stem for stem in stems.values() if sum(map(str.isdigit, stem)) > 3}
-        identifiers = [*names.items(), *(("file name", stem) for stem in named_after | numbered)]
-        counts.update({key for key, value in identifiers if _is_mentioned(text, value)})
-    for key, count in sorted(counts.items()):
-        yield f"In {counted(count, 'capture')}, an id, a command or a stream's name contains its {key}."
+        names = state.manifest.identifiers(state.device)
+        self._view, self._identifiers = (
+            view,
+            [*names.items(), *(("file name", stem) for stem in named_after | numbered)],
+        )
+
+    def in_layout(self, *, has_streams: bool) -> tuple[str, ...]:
+        """Return the kinds in the names of features, commands, frames, cameras and tables."""
+        view = self._view
+        features = [
+            text for feature in view.features.values() for text in (feature.stream, *feature.names, *feature.commands)
+        ]
+        frames = [name for camera in view.cameras.values() for name in camera.T_camera_from]
+        return self.in_ids([*features, *frames, *view.cameras, *view.tables, *(view.streams if has_streams else ())])
+
+    def in_ids(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Return the kinds in these names."""
+        text = "\n".join(names)
+        return tuple(sorted({key for key, value in self._identifiers if _is_mentioned(text, value)}))
 
 
 def _is_mentioned(text: str, value: str) -> bool:

@@ -1,8 +1,10 @@
 """Keeps the best share of each task in train. Held-out episodes are neither filtered nor looked at."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
+
+import polars as pl
 
 from egodata_assets.core.errors import UsageError, counted
 from egodata_assets.core.lake import Lake
@@ -10,12 +12,12 @@ from egodata_assets.core.programs import Program
 from egodata_assets.core.programs.curation import as_share
 from egodata_assets.core.records.release import Curation, Excluded, Plan, Purpose, ScoreReason, Split
 from egodata_assets.core.records.reviews import Verdict
-from egodata_assets.core.records.state import CaptureState, Episode
-from egodata_assets.curation.demonstration_loading import load_demonstrations, read_each
+from egodata_assets.core.records.state import Episode
+from egodata_assets.curation.demonstration_loading import PartialState, load_demonstrations, read_each
 from egodata_assets.curation.demonstrations import Demonstration, in_common_units
 from egodata_assets.curation.scoring import measures, scores
 from egodata_assets.curation.scoring.cohort import task_key
-from egodata_assets.release.pinning import SplitsAndGroups
+from egodata_assets.release.selection import Selection
 
 LOW_SCORE = "low_score"
 
@@ -34,19 +36,22 @@ def share_to_keep(keep: float | None, program: Program, purpose: Purpose) -> flo
     return None if share == 1 else share
 
 
-def keep_best(
-    lake: Lake, states: Sequence[CaptureState], episode_splits: SplitsAndGroups, share: float
-) -> tuple[Curation, list[Excluded]]:
+def keep_best(lake: Lake, selection: Selection, share: float) -> tuple[Curation, list[Excluded]]:
     """Score the train episodes among themselves, and return a summary and those that are left out."""
-    train = {name for name, (split, _) in episode_splits.items() if split is Split.TRAIN}
+    in_train = selection.only(pl.col("split") == Split.TRAIN)
+    train, approved = set(in_train.episodes["episode"]), set[str]()
 
-    def load(state: CaptureState) -> list[Demonstration]:
-        return load_demonstrations(lake, state, [episode for episode in state.episodes if episode.id in train])
+    def load(location: str) -> list[Demonstration]:
+        state = lake.require(location, PartialState)
+        episodes = [episode for episode in state.episodes if episode.id in train]
+        approved.update(episode.id for episode in episodes if _is_vouched_for(episode))
+        return load_demonstrations(lake, state, episodes)
 
-    demonstrations = [demonstration for loaded in read_each(lake, load, states) for demonstration in loaded]
+    locations = in_train.columns("state")["state"].to_list()
+    demonstrations = [demonstration for loaded in read_each(lake, load, locations) for demonstration in loaded]
     ranked = scores.score_demonstrations(in_common_units(demonstrations)) if demonstrations else []
     below = train - scores.best_share(demonstrations, ranked, share) if demonstrations else set()
-    vouched = below & {episode.id for state in states for episode in state.episodes if _is_vouched_for(episode)}
+    vouched = below & approved
     excluded = [_exclusion(score, share) for score in ranked if score.episode in below and score.episode not in vouched]
     tasks = Counter(task_key(demonstration.task) for demonstration in demonstrations)
     summary = Curation(
@@ -63,8 +68,7 @@ def keep_best(
 
 def scored_out(plan: Plan) -> list[Excluded]:
     """Return the episodes that a plan left out by their score, worst first."""
-    exclusions = (exclusion for exclusion in plan.excluded if exclusion.code == LOW_SCORE)
-    return sorted(exclusions, key=lambda exclusion: exclusion.score or 0)
+    return sorted(plan.excluded.where(code=LOW_SCORE), key=lambda exclusion: exclusion.score or 0)
 
 
 def summary_of(curation: Curation) -> str:

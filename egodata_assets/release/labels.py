@@ -1,13 +1,12 @@
 """Places a release's labels on each episode's frames, as tables and as the language of each step."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -17,17 +16,13 @@ from egodata_assets.capture.annotations.reviews import in_force
 from egodata_assets.capture.annotations.shapes import in_export
 from egodata_assets.capture.episodes.reviews import is_within
 from egodata_assets.capture.timeline import view as views
-from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import Derived, Lake
-from egodata_assets.core.records.base import Origin
 from egodata_assets.core.records.labels import (
     IN_SPACE,
     SPOKEN,
-    STEPS,
     SUBTASK,
     Label,
     LabelWithStatus,
-    Layer,
     ReviewStatus,
     Role,
     Shape,
@@ -110,6 +105,8 @@ class Language:
 class CaptureLabels:
     """One capture's labels, with the view that maps their times to frames."""
 
+    EXPORTED: ClassVar = (ReviewStatus.UNREVIEWED, ReviewStatus.ACCEPTED)
+
     lake: Lake
     annotations: Annotations
     view: Derived[View]
@@ -138,7 +135,7 @@ class CaptureLabels:
 
     def within(self, episode: ReleasedEpisode) -> list[LabelWithStatus]:
         """Return the episode's labels that are accepted or unreviewed."""
-        bounds, kept = self.bounds_of(episode), (ReviewStatus.UNREVIEWED, ReviewStatus.ACCEPTED)
+        bounds, kept = self.bounds_of(episode), self.EXPORTED
         return [entry for entry in self.annotations.labels if entry.status in kept and is_within(entry.label, bounds)]
 
     @cached_property
@@ -290,70 +287,3 @@ class _LabelTables:
             | {"reviewer": self.pseudonyms.name("annotator", review.by)}
             for review in current
         ]
-
-
-@dataclass
-class LabelSummary:
-    """A summary of a release's labels, for its plan."""
-
-    counts: dict[Layer, int] = field(default_factory=dict)
-    has_language: bool = False
-    notes: list[str] = field(default_factory=list)
-
-    @classmethod
-    def of(
-        cls,
-        lake: Lake,
-        states: Sequence[CaptureState],
-        captures: Mapping[str, PinnedCapture],
-        episodes: Sequence[ReleasedEpisode],
-    ) -> "LabelSummary":
-        """Count the labels of these episodes by layer, and note those that are left out or disputed."""
-        summary, counts, labelled = cls(), Counter[Layer](), {state.id for state in states if state.labelled.labels}
-        steps = list[LabelWithStatus]()
-        for capture, capture_episodes in groupby(episodes, key=lambda episode: episode.capture):
-            if capture not in labelled or not captures[capture].annotations:
-                continue
-            capture_labels, labels = CaptureLabels.of(lake, captures[capture]), dict[str, Label]()
-            proposed = {e.label.id: e for e in capture_labels.annotations.labels if _is_estimated_step(e.label)}
-            for episode in capture_episodes:
-                bounds = capture_labels.bounds_of(episode)
-                steps += [proposed.pop(key) for key, entry in list(proposed.items()) if is_within(entry.label, bounds)]
-                labels |= {entry.label.id: entry.label for entry in capture_labels.within(episode)}
-                summary.has_language = summary.has_language or capture_labels.language_as_written(episode) != Language()
-            counts.update(label.layer for label in labels.values())
-        summary.counts = {layer: counts[layer] for layer in Layer if counts[layer]}
-        summary.notes += _notes_on_steps(steps)
-        if withheld := sum(state.labelled.labels > 0 and not captures[state.id].annotations for state in states):
-            summary.notes.append(
-                f"The labels of {counted(withheld, 'capture')} are left out: the right `annotate` is missing."
-            )
-        if disputed := sum(state.labelled.disputes > 0 for state in states):
-            summary.notes.append(
-                f"Annotators disagree in {counted(disputed, 'capture')}. The first annotator's labels take precedence."
-            )
-        return summary
-
-
-def _is_estimated_step(label: Label) -> bool:
-    return label.origin is Origin.ESTIMATE and label.kind == SUBTASK
-
-
-def _notes_on_steps(steps: Sequence[LabelWithStatus]) -> Iterator[str]:
-    """Yield what a buyer must know of the subtasks that no person wrote."""
-    statuses = Counter(entry.status for entry in steps)
-    if kept := [entry.label for entry in steps if entry.status in (ReviewStatus.ACCEPTED, ReviewStatus.UNREVIEWED)]:
-        namers = Counter(
-            label.method.model or ("their motion" if label.method.name == STEPS else "an unnamed model")
-            for label in kept
-            if label.text
-        )
-        names = [f"{count:,} named by {namer}" for namer, count in namers.most_common()]
-        names += [f"{len(kept) - namers.total():,} with no name"] * (namers.total() < len(kept))
-        yield (
-            f"It has {counted(len(kept), 'model-labelled subtask')}, all estimates: {', '.join(names)}. "
-            f"A reviewer accepted {statuses[ReviewStatus.ACCEPTED]:,} of them, and nobody checked "
-            f"{statuses[ReviewStatus.UNREVIEWED]:,}."
-        )
-    if waiting := statuses[ReviewStatus.PROPOSED]:
-        yield f"It leaves out {counted(waiting, 'proposed step')} that no reviewer has accepted."

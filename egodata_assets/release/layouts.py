@@ -3,33 +3,41 @@
 import json
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NoReturn
+
+import polars as pl
 
 from egodata_assets import catalog
 from egodata_assets.capture.retargeting import retarget
 from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.core.errors import counted, some_of
+from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import digest_of, weakest
 from egodata_assets.core.records.hands import is_hand_key
 from egodata_assets.core.records.release import CompatibleGroup
-from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import EVERY_TICK, TICK_PRESENT, Feature, Layout
 from egodata_assets.core.units import factor_between
 from egodata_assets.release.errors import MixedCapturesError
+from egodata_assets.release.selection import Cohort
+
+type LayoutUses = Sequence[tuple[Layout, int]]  # each with the number of captures that have it
 
 MAY_VARY = ("origin", "method", "frame", "sampling")  # may differ between devices mapped to one feature
 
 
-def refuse_mixed_architectures(program: Program, states: Sequence[CaptureState]) -> None:
+def refuse_mixed_architectures(program: Program, cohorts: Sequence[Cohort]) -> None:
     """Raise if game sessions use different capture architectures, unless the program allows that.
 
     Sessions that state no architecture count as one more kind.
     """
     groups: dict[str, list[str]] = {}
-    for state in (state for state in states if state.manifest.engine):
-        groups.setdefault(state.manifest.architecture or "", []).append(state.id)
+    for cohort in cohorts:
+        if cohort.traits.architecture is not None:
+            groups.setdefault(cohort.traits.architecture, []).extend(cohort.captures)
     if len(groups) > 1 and not program.mix_architectures:
+        groups = {name: sorted(ids) for name, ids in groups.items()}
         lines = (
             f"{name or 'Not stated'}: {some_of(ids)} (--where architecture={name})" for name, ids in groups.items()
         )
@@ -44,14 +52,13 @@ def refuse_mixed_architectures(program: Program, states: Sequence[CaptureState])
         )
 
 
-def compatible_groups(program: Program, states: Sequence[CaptureState]) -> list[list[CaptureState]]:
-    """Return the groups of captures that can share an export."""
+def compatible_groups(program: Program, uses: LayoutUses, *, is_mixture: bool) -> list[list[int]]:
+    """Return the positions of the layouts that can share an export. A mixture has several kinds of provenance."""
     profile = program.export
     shared = {*profile.may_lack, *(key for key, mapping in profile.features.items() if mapping.alternatives)}
     shared |= {*retarget.KEYS} if program.transfer.embodiment else set()
     shared |= {key for dataset in profile.datasets.values() for key in dataset.features}
-    is_mixture = len({state.manifest.provenance and state.manifest.provenance.kind for state in states}) > 1
-    layouts = _in_common_units(program, states)
+    layouts = _in_common_units(program, uses)
     if program.hands:
         shared |= {key for layout in layouts.values() for key in layout.features if is_hand_key(key)}
     shapes = {layout_id: _layout_signature(layout, shared, is_mixture) for layout_id, layout in layouts.items()}
@@ -59,26 +66,18 @@ def compatible_groups(program: Program, states: Sequence[CaptureState]) -> list[
         key: signature[key] for signature in reversed(shapes.values()) for key in profile.may_lack if key in signature
     }
     digests = {layout_id: digest_of(optional | signature) for layout_id, signature in shapes.items()}
-    groups: dict[str, list[CaptureState]] = {}
-    for state in states:
-        groups.setdefault(digests[id(state.layout)], []).append(state)
+    groups: dict[str, list[int]] = {}
+    for position, (layout, _) in enumerate(uses):
+        groups.setdefault(digests[id(layout)], []).append(position)
     return list(groups.values())
 
 
-def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | None:
+def common_layout(lake: Lake, program: Program, cohorts: Sequence[Cohort]) -> Layout | None:
     """Return the captures' shared layout, with every optional key that any has. Raise if they are incompatible."""
-    groups, layouts = compatible_groups(program, states), list(_in_common_units(program, states).values())
-    if len(groups) > 1:
-        lines = [
-            f"{group[0].layout}: {some_of(state.id for state in group)}{_where_hint(group, states)}" for group in groups
-        ]
-        raise MixedCapturesError(
-            "These episodes have different features, and cannot share an export:\n  "
-            + "\n  ".join(lines)
-            + "\nPick one group with --where KEY=VALUE. `egodata amend` can add such a key to its captures."
-            + _merge_hint(program, groups),
-            [CompatibleGroup(what=str(group[0].layout), captures=[state.id for state in group]) for group in groups],
-        )
+    uses, is_mixture = _uses_of(cohorts), len({cohort.traits.made_by for cohort in cohorts}) > 1
+    if len(groups := compatible_groups(program, uses, is_mixture=is_mixture)) > 1:
+        _refuse_mixed_layouts(lake, program, [[cohorts[position] for position in group] for group in groups])
+    layouts = list(_in_common_units(program, uses).values())
     if not layouts:
         return None
     layouts.sort(key=lambda layout: -layout.ticks_per_step)  # the layout with the most ticks per step comes first
@@ -95,18 +94,38 @@ def common_layout(program: Program, states: Sequence[CaptureState]) -> Layout | 
     )
 
 
-def _in_common_units(program: Program, states: Sequence[CaptureState]) -> dict[int, Layout]:
+def _refuse_mixed_layouts(lake: Lake, program: Program, groups: Sequence[Sequence[Cohort]]) -> NoReturn:
+    named = [(group[0].layout, sorted(name for cohort in group for name in cohort.captures)) for group in groups]
+    rows = catalog.read(lake, ("id", "keys", "dataset_location"))
+    rows = rows.filter(pl.col("id").is_in([name for _, ids in named for name in ids]))
+    keys = {capture: json.loads(text) for capture, text in rows["id", "keys"].iter_rows()}
+    overall, locations = _count_pairs(keys.values()), dict(rows["id", "dataset_location"].iter_rows())
+    lines = [f"{layout}: {some_of(ids)}{_where_hint([keys[name] for name in ids], overall)}" for layout, ids in named]
+    datasets = {locations[name]: keys[name].get("dataset") for _, ids in named for name in ids}
+    raise MixedCapturesError(
+        "These episodes have different features, and cannot share an export:\n  "
+        + "\n  ".join(lines)
+        + "\nPick one group with --where KEY=VALUE. `egodata amend` can add such a key to its captures."
+        + _merge_hint(program, datasets),
+        [CompatibleGroup(what=str(layout), captures=ids) for layout, ids in named],
+    )
+
+
+def _uses_of(cohorts: Sequence[Cohort]) -> LayoutUses:
+    return [(cohort.layout, len(cohort.captures)) for cohort in cohorts]
+
+
+def _in_common_units(program: Program, uses: LayoutUses) -> dict[int, Layout]:
     """Return each layout, by its `id`, with the units that its values are converted to. Equal layouts are one object.
 
     Of the units that the captures declare for a value, the program's own wins, or else the one that most have.
     """
-    layouts = {id(state.layout): state.layout for state in states if state.layout}
-    uses, profile = Counter(id(state.layout) for state in states), program.export
+    layouts, profile = {id(layout): layout for layout, _ in uses}, program.export
     declared: dict[tuple[str, str], Counter[str]] = {}
-    for layout_id, layout in layouts.items():
+    for layout, count in uses:
         for key, feature in layout.features.items():
             for name, unit in feature.units.items():
-                declared.setdefault((key, name), Counter())[unit] += uses[layout_id]
+                declared.setdefault((key, name), Counter())[unit] += count
     merged = {key for dataset in profile.datasets.values() for key in dataset.features}
     if not merged and all(len(units) == 1 for units in declared.values()):
         return layouts
@@ -128,25 +147,23 @@ def _in_common_units(program: Program, states: Sequence[CaptureState]) -> dict[i
     }
 
 
-def conversion_notes(layout: Layout, states: Sequence[CaptureState]) -> Iterator[str]:
+def conversion_notes(layout: Layout, cohorts: Sequence[Cohort]) -> Iterator[str]:
     """Yield a note for each feature that some captures have in another declared unit than the release."""
-    uses, counts = Counter(id(state.layout) for state in states), Counter[tuple[str, str, str]]()
-    for layout_id, own in {id(state.layout): state.layout for state in states if state.layout}.items():
+    counts = Counter[tuple[str, str, str]]()
+    for own, captures in _uses_of(cohorts):
         pairs = {
             (key, unit, wanted)
             for key, feature in own.features.items()
             for name, unit in feature.units.items()
             if factor_between(unit, wanted := layout.features[key].units.get(name, unit)) != 1
         }
-        counts.update(dict.fromkeys(pairs, uses[layout_id]))
+        counts.update(dict.fromkeys(pairs, captures))
     for (key, unit, wanted), count in sorted(counts.items()):
         yield f"In {counted(count, 'capture')}, `{key}` is converted from {unit} to {wanted}."
 
 
-def _merge_hint(program: Program, groups: Sequence[Sequence[CaptureState]]) -> str:
-    """Return the command that maps these groups onto one layout, if they are different datasets."""
-    states = [state for group in groups for state in group]
-    names = {state.dataset_location: catalog.plain_keys(state).get("dataset") for state in states}
+def _merge_hint(program: Program, names: Mapping[str | None, str | None]) -> str:
+    """Return the command that maps captures onto one layout, given their datasets' names by location."""
     if None in names or len(names) < 2:
         return ""
     sources = names.values() if len(set(names.values())) == len(names) else names
@@ -188,13 +205,13 @@ def _merge_features(key: str, features: Sequence[Feature]) -> Feature:
     )
 
 
-def _where_hint(group: Sequence[CaptureState], all_states: Sequence[CaptureState]) -> str:
-    """Return a `--where` hint that selects exactly this group, or an empty string if there is none."""
+def _count_pairs(keys: Iterable[Mapping[str, str]]) -> Counter[tuple[str, str]]:
+    return Counter(pair for own in keys for pair in own.items())
 
-    def counts(states: Sequence[CaptureState]) -> Counter[tuple[str, str]]:
-        return Counter(pair for state in states for pair in catalog.plain_keys(state).items())
 
-    inside, overall = counts(group), counts(all_states)
+def _where_hint(group: Sequence[Mapping[str, str]], overall: Mapping[tuple[str, str], int]) -> str:
+    """Return a `--where` hint that selects exactly the captures with these keys, or nothing if there is none."""
+    inside = _count_pairs(group)
     selectors = [
         pair for pair, count in inside.items() if count == overall[pair] == len(group) and pair[0] != "contributor"
     ]

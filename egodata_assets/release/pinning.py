@@ -1,7 +1,7 @@
 """Pins each capture of a release: the records that were used, with pseudonyms in place of people."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.builder import ANNOTATIONS
@@ -15,35 +15,20 @@ from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.embodiment import Retargeting
 from egodata_assets.core.records.hands import Hands
 from egodata_assets.core.records.provenance import Provenance
-from egodata_assets.core.records.release import PinnedCapture, Split
-from egodata_assets.core.records.rights import Right
+from egodata_assets.core.records.release import PinnedCapture
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import SegmentationClip, View
 from egodata_assets.release.pseudonyms import COLUMNS, Pseudonyms
 
-type SplitsAndGroups = Mapping[str, tuple[Split, int]]
 
-
-def pin_capture(
-    lake: Lake,
-    state: CaptureState,
-    location: str,
-    view: View,
-    episode_splits: SplitsAndGroups,
-    pseudonyms: Pseudonyms,
-    needed: Sequence[Right],
-) -> PinnedCapture:
-    """Return a capture's entry in the plan: its records, split, grants, pseudonyms and check results."""
+def pin_capture(lake: Lake, state: CaptureState, location: str, view: View, pseudonyms: Pseudonyms) -> PinnedCapture:
+    """Return a capture's records, grants, pseudonyms and check results. A plan adds its split, and picks its grants."""
 
     def names(disposition: Disposition) -> tuple[str, ...]:
         return tuple(dict.fromkeys(check.name for check in state.checks if check.disposition is disposition))
 
     retargeting_digest = (key := state.records.get(RETARGETING)) and lake.pinned(key, Retargeting).result.content_digest
     hands = lake.pinned(state.records[HANDS], Hands).result if HANDS in state.records else None
-    splits, groups = (
-        {episode_splits[episode.id][0] for episode in state.episodes},
-        {episode_splits[episode.id][1] for episode in state.episodes},
-    )
     segmented = {key: state.records[key] for key in view.segmentations}
     identifiers = state.manifest.identifiers(state.device)
     named = identifiers | {key: value for key, value in state.manifest.plain().items() if key in COLUMNS}
@@ -52,7 +37,6 @@ def pin_capture(
             update={"reference": grant.reference and pseudonyms.scrub_text(grant.reference, identifiers)}
         )
         for right, grant in state.eligibility.grants.items()
-        if right in needed
     }
     return PinnedCapture(
         id=state.id,
@@ -74,8 +58,8 @@ def pin_capture(
         view=state.records["view"],
         clips={key: state.records[key] for key in state.layout.cameras} if state.layout else {},
         depths={key: state.records[key] for key in state.layout.depths} if state.layout else {},
-        split=splits.pop() if len(splits) == 1 else None,
-        group=groups.pop() if len(groups) == 1 else None,
+        split=None,
+        group=None,
         disposition=state.disposition,
         repairs=names(Disposition.REPAIR),
         unverified=names(Disposition.UNVERIFIED),

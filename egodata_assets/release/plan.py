@@ -1,49 +1,41 @@
 """Plans what goes into a release, from the verdicts in the lake and the current rights."""
 
-import hashlib
+import json
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import batched
+
+import polars as pl
 
 from egodata_assets.analyzers.registry import estimators
 from egodata_assets.capture.annotations.history import guidelines_of
-from egodata_assets.capture.episodes.cutting import NO_TASK
-from egodata_assets.core.errors import some_of
+from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
-from egodata_assets.core.records.base import canonical
 from egodata_assets.core.records.checks import Check
-from egodata_assets.core.records.release import Excluded, Plan, Purpose, ReleasedEpisode, Split, Waiver
+from egodata_assets.core.records.release import Excluded, Plan, Purpose, Waiver
 from egodata_assets.core.records.rights import Right, Use
-from egodata_assets.core.records.state import CaptureState
-from egodata_assets.core.records.time import Grid
-from egodata_assets.core.records.timeline import View
 from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.pipeline import cross_program, saved_searches
 from egodata_assets.pipeline.where import Matches
-from egodata_assets.release import keeping, omissions, transfer, withdrawals
+from egodata_assets.release import episode_selection, keeping, omissions, plan_rows, transfer, withdrawals
 from egodata_assets.release.agreement import refuse_disagreeing_sources
-from egodata_assets.release.capture_selection import eligible_captures
+from egodata_assets.release.capture_selection import eligible_captures, wanted_captures
 from egodata_assets.release.credits import credits_of, license_notes
-from egodata_assets.release.errors import EmptyReleaseError
-from egodata_assets.release.free_text import scrub_capture
-from egodata_assets.release.identifying_names import identifying_name_notes
-from egodata_assets.release.labels import LabelSummary
+from egodata_assets.release.errors import EmptyReleaseError, ReleaseBlockedError
+from egodata_assets.release.exclusions import Exclusions
+from egodata_assets.release.label_summary import LabelSummary
 from egodata_assets.release.lags import lag_notes
 from egodata_assets.release.layouts import common_layout, conversion_notes, refuse_mixed_architectures
-from egodata_assets.release.pinning import SplitsAndGroups, pin_capture
-from egodata_assets.release.pseudonyms import Pseudonyms
+from egodata_assets.release.selection import Cohort, Selection
 from egodata_assets.release.splits import splitting
 from egodata_assets.release.splits.assignment import Assignment
 
-# LeRobot's timestamps are float32, which past 2,048 s is too coarse for it to find a frame.
-LONGEST_PART_S = 2000
 # Program settings that the card shows. They are in the digest, so a version cannot change them.
 _CARD_SETTINGS = {"task", "environment", "embodiment", "observes", "predicts", "must_be_measured", "may_be_estimated"}
 _CARD_SETTINGS |= {"evaluation_claim", "controller", "limitations", "license"}
-_CONTENT_FIELDS = {"identity", "values", "clips", "depths", "segmentations", "sound", "annotations"}
 
 
 @dataclass(frozen=True)
@@ -77,55 +69,30 @@ def make_plan(
     needed = tuple(right for right in Right if right in (*needed, *_rights_of_exported_analyzers(program)))
     waivers = dict(waivers or {})
     withdrawals.propagate_restrictions(lake)
-    states, locations, excluded = eligible_captures(
-        lake, programs, program, where, needed, purpose, among, waivers, only
-    )
-    refuse_mixed_architectures(program, states)
-    common_layout(program, states)  # report incompatible layouts before any error about splits
-    measured_lags = lag_notes(lake, states, excluded, locations)
-    split_result = splitting.split(lake, program, states, splitting.inherited_programs(programs, program))
-    excluded, episode_splits = excluded + split_result.excluded, split_result.episode_splits
-    curation = None
+    excluded = Exclusions()
+    candidates, wanted, named = wanted_captures(lake, programs, program, where, among, only, excluded)
+    eligible = eligible_captures(lake, candidates, wanted, needed, waivers, excluded)
+    selection = episode_selection.matching_episodes(candidates, eligible, named, excluded, is_exact=bool(only))
+    selection = episode_selection.select_episodes(selection, eligible, program, purpose, excluded)
+    disputes = eligible.filter(pl.col("disputes") > 0, pl.col("id").is_in(selection.ids.implode()))["id", "disputes"]
+    try:
+        episode_selection.check_reviews_complete(lake, program, dict(disputes.rows()), selection.episodes["episode"])
+    except ReleaseBlockedError as error:
+        raise EgodataError(f"The release cannot be built yet: {error}") from None
+    refuse_mixed_architectures(program, selection.cohorts)
+    common_layout(lake, program, selection.cohorts)  # report incompatible layouts before any error about splits
+    measured_lags = lag_notes(lake, selection, excluded.rows)
+    split_result = splitting.split(lake, program, selection, excluded, splitting.inherited_programs(programs, program))
+    selection, curation = split_result.selection, None
     if share := keeping.share_to_keep(keep, program, purpose):
-        curation, scored_out = keeping.keep_best(lake, states, episode_splits, share)
-        excluded, gone = excluded + scored_out, {exclusion.episode for exclusion in scored_out}
-        episode_splits = {episode: split for episode, split in episode_splits.items() if episode not in gone}
-    states = [
-        state.model_copy(update={"episodes": assigned})
-        for state in states
-        if (assigned := tuple(episode for episode in state.episodes if episode.id in episode_splits))
-    ]
-    if not (layout := common_layout(program, states)):
-        raise EmptyReleaseError(_empty_release_message(name, where, excluded, only is not None), excluded)
-    refuse_disagreeing_sources(lake, program, states, layout)
-    views = {state.id: lake.pinned(state.records["view"], View).result for state in states}
-    pseudonyms = Pseudonyms.of(lake)
-    for position, state in enumerate(states):
-        states[position], views[state.id] = scrub_capture(lake, state, views[state.id], pseudonyms)
-    parts = {split: list[ReleasedEpisode]() for split in Split}
-    for state in states:
-        _add_episodes(parts, state, views[state.id].grid, episode_splits, transfer.retargeted_to(state, program))
-    episodes = [episode for split_episodes in parts.values() for episode in split_episodes]
-    commands = _vocabulary(program, views)
-    captures = {
-        state.id: pin_capture(lake, state, locations[state.id], views[state.id], episode_splits, pseudonyms, needed)
-        for state in states
-    }
-    sources = {
-        state.id: (
-            captures[state.id].model_dump(include=_CONTENT_FIELDS),
-            state.manifest.provenance,
-            state.manifest.identifiers(state.device),
-            state.manifest.session,
-            {
-                right: (grant.reference, grant.expires)
-                for right, grant in state.eligibility.grants.items()
-                if right in needed
-            },
-        )
-        for state in states
-    }
-    labelled = LabelSummary.of(lake, states, captures, episodes)
+        curation, scored_out = keeping.keep_best(lake, selection, share)
+        excluded.add_records(scored_out)
+        selection = selection.only(~pl.col("episode").is_in([exclusion.episode for exclusion in scored_out]))
+    if not (layout := common_layout(lake, program, cohorts := selection.cohorts)):
+        raise EmptyReleaseError(_empty_release_message(name, where, excluded.rows, only is not None), excluded.rows)
+    refuse_disagreeing_sources(lake, program, selection, layout)
+    commands, labelled = _vocabulary(program, cohorts), LabelSummary.of(selection)
+    episodes = plan_rows.released_episodes(selection, program)
     guidelines = (guidelines_of(lake, source) for source in (name, *program.draws_on) if labelled.counts)
     guideline = next((versions[-1] for versions in guidelines if versions), None)
     settings = program.model_dump(
@@ -136,18 +103,23 @@ def make_plan(
     search = saved_searches.origin_of(lake, where)
     settings |= {"search": search} if search else {}
     settings |= {"is_selection": True} if only is not None else {}
-    credited = credits_of(states, pseudonyms)
+    credited = credits_of(cohorts)
     if licensed := [credit for credit in credited if credit.license or credit.commit]:
         settings["credits"] = licensed
-    av1_steps = sum(episode.steps for state in states if state.is_av1 for episode in state.episodes)
-    codec = program.export.codec_for(av1_steps / sum(episode.frames for episode in episodes))
-    settings["export"]["codec"] = codec
+    av1_frames = sum(cohort.frames for cohort in cohorts if cohort.traits.is_av1)
+    codec = settings["export"]["codec"] = program.export.codec_for(av1_frames / sum(c.frames for c in cohorts))
+    sources, listed = plan_rows.sources_as_json(selection, needed), plan_rows.episodes_as_json(episodes)
+    digest = plan_rows.digest_of_plan(
+        name, formats, settings, use, needed, layout, commands, sources, listed, purpose, guideline
+    )
+    captures = plan_rows.pinned_captures(selection, needed)
+    privacies = (
+        json.loads(kinds) for kinds in selection.columns("unredacted")["unredacted"].unique(maintain_order=True)
+    )
     plan = Plan(
         program=name,
         version=version,
-        digest=_streamed_digest(
-            name, formats, settings, use, needed, layout, commands, sources, episodes, purpose, guideline
-        ),
+        digest=digest,
         formats=dict(formats),
         codec=codec,
         layout=layout,
@@ -158,27 +130,27 @@ def make_plan(
         split_by=program.split.by,
         claim=split_result.claim,
         copies=tuple(split_result.copies),
-        captures=tuple(captures.values()),
-        episodes=tuple(episodes),
-        excluded=tuple(sorted(excluded, key=lambda exclusion: exclusion.capture)),
+        captures=captures,
+        episodes=episodes,
+        excluded=excluded.rows,
         notes=(
             *split_result.assignment.notes,
-            *_unexported_field_notes(views),
-            *conversion_notes(layout, states),
+            *_unexported_field_notes(cohorts),
+            *conversion_notes(layout, cohorts),
             *omissions.lossy_mask_notes(layout),
             *(
                 f"No capture has `{key}`, so it is left out."
                 for key in program.export.optional
                 if key not in layout.keys
             ),
-            *identifying_name_notes(states, views, "parquet" in formats),
+            *_identifying_name_notes(selection, "parquet" in formats),
             *license_notes(credited, needed),
             *labelled.notes,
             *measured_lags,
             *keeping.curation_notes(curation),
         ),
         credits=credited,
-        omissions=omissions.omissions_of(states, formats),
+        omissions=omissions.omissions_of(cohorts, formats),
         purpose=purpose,
         curation=curation,
         search=search,
@@ -186,11 +158,11 @@ def make_plan(
         labels=labelled.counts,
         has_language=labelled.has_language,
         guideline=guideline,
-        mixture=transfer.mixture_of(states, program),
-        waivers={kind: waivers[kind] for state in states for kind in state.privacy.unverified},
+        mixture=transfer.mixture_of(cohorts, program),
+        waivers={kind: waivers[kind] for kinds in privacies for kind in kinds},
     )
-    transfer.check_route_requirements(plan, program, states)
-    omissions.refuse_if_state_or_actions_are_lost(states, program)
+    transfer.check_route_requirements(plan, program, cohorts)
+    omissions.refuse_if_state_or_actions_are_lost(cohorts, program)
     return ResolvedPlan(plan, split_result.assignment, split_result.checks)
 
 
@@ -198,21 +170,6 @@ def _rights_of_exported_analyzers(program: Program) -> set[Right]:
     """A release rests on the right under which an analyzer made a stream in it, so a withdrawal recalls it."""
     names = {stream.partition(".")[0] for stream in program.export.named_streams}
     return {analyzer.right for name, analyzer in estimators().items() if name in names and analyzer.right}
-
-
-def _streamed_digest(*values: object) -> str:
-    """Return the same as `digest_of`, but serialize long lists in batches to save memory."""
-    hasher = hashlib.sha256()
-    for before, value in zip("[" + "," * (len(values) - 1), values, strict=True):
-        hasher.update(before.encode())
-        if isinstance(value, list) and value:
-            for number, batch in enumerate(batched(value, 1000)):
-                hasher.update((("," if number else "[") + canonical(batch)[1:-1]).encode())
-            hasher.update(b"]")
-        else:
-            hasher.update(canonical(value).encode())
-    hasher.update(b"]")
-    return hasher.hexdigest()
 
 
 def _empty_release_message(
@@ -229,55 +186,9 @@ def _empty_release_message(
     return f"The release would be empty, as every capture is left out:\n  {reasons}"
 
 
-def _add_episodes(
-    parts: Mapping[Split, list[ReleasedEpisode]],
-    state: CaptureState,
-    grid: Grid,
-    episode_splits: SplitsAndGroups,
-    robot: str | None,
-) -> None:
-    """Append the capture's episodes to their splits, dividing any that is longer than `LONGEST_PART_S`."""
-    longest = LONGEST_PART_S * grid.rate_hz
-    for episode in state.episodes:
-        count, (split, group) = -(-episode.steps * longest.denominator // longest.numerator), episode_splits[episode.id]
-        ids = [f"{episode.id}.part{n + 1}" for n in range(count)] if count > 1 else [episode.id]
-        for n in range(count):
-            first, end = (episode.first_step + episode.steps * k // count for k in (n, n + 1))
-            tasks = {0: episode.task or NO_TASK} | episode.later_tasks
-            offset = first - episode.first_step
-            part = ReleasedEpisode(
-                id=ids[n],
-                capture=state.id,
-                split=split,
-                group=group,
-                index=len(parts[split]),
-                task=tasks[max(step for step in tasks if step <= offset)],
-                later_tasks={step - offset: task for step, task in tasks.items() if 0 < step - offset < end - first},
-                outcome=episode.outcome,
-                first_step=first,
-                frames=end - first,
-                start_ns=grid.time_ns(first),
-                continues=ids[n - 1] if n else None,
-                bounds_from=episode.bounds_from,
-                embodiment=state.embodiment,
-                retargeted_to=robot,
-                made_by=state.manifest.provenance and state.manifest.provenance.kind,
-                objects=episode.objects,
-                terminal_state=episode.terminal_state if n + 1 == count else None,
-                retries=episode.retries,
-                moments=tuple(
-                    moment
-                    for moment in episode.moments
-                    if count == 1 or first <= grid.first_step_from(moment.at_ns) < end
-                ),
-                review=episode.review.verdict,
-            )
-            parts[split].append(part)
-
-
-def _vocabulary(program: Program, views: Mapping[str, View]) -> tuple[str, ...]:
+def _vocabulary(program: Program, cohorts: Sequence[Cohort]) -> tuple[str, ...]:
     """Return the commands in index order: the program's own, whose indices are stable, and then the rest sorted."""
-    seen = {command for view in views.values() for feature in view.features.values() for command in feature.commands}
+    seen = {command for cohort in cohorts for command in cohort.traits.commands}
     return (
         (
             *dict.fromkeys(program.export.commands),
@@ -291,6 +202,22 @@ def _vocabulary(program: Program, views: Mapping[str, View]) -> tuple[str, ...]:
     )
 
 
-def _unexported_field_notes(views: Mapping[str, View]) -> Iterator[str]:
-    if fields := sorted({name for view in views.values() for name in view.unexported_fields}):
+def _unexported_field_notes(cohorts: Sequence[Cohort]) -> Iterator[str]:
+    if fields := sorted({name for cohort in cohorts for name in cohort.traits.unexported_fields}):
         yield f"Fields of the action rows that are not exported in `action`: {some_of(fields, 50)}."
+
+
+def _identifying_name_notes(selection: Selection, has_streams: bool) -> Iterator[str]:
+    """Yield a note for each kind of identifier that exported names contain."""
+    captures = defaultdict[str, set[str]](set)
+    for cohort in selection.cohorts:
+        for key in cohort.traits.mentioned_beside_parquet if has_streams else cohort.traits.mentioned:
+            captures[key].update(cohort.captures)
+    mentioned = (
+        selection.details.select("mentioned").with_row_index("details").explode("mentioned", empty_as_null=False)
+    )
+    in_ids = selection.episodes["capture", "details"].join(mentioned, "details").group_by("mentioned")
+    for key, ids in in_ids.agg(pl.col("capture").unique()).iter_rows():
+        captures[key].update(ids)
+    for key, ids in sorted(captures.items()):
+        yield f"In {counted(len(ids), 'capture')}, an id, a command or a stream's name contains its {key}."

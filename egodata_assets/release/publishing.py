@@ -14,7 +14,7 @@ from egodata_assets.core.records.base import now
 from egodata_assets.core.records.release import Plan
 from egodata_assets.core.records.release_decisions import Delivery
 from egodata_assets.core.records.rights import Right
-from egodata_assets.release import episode_selection, folder, recall, versions, withdrawals
+from egodata_assets.release import built_episodes, folder, recall, versions, withdrawals
 from egodata_assets.release.errors import ReleaseBlockedError
 from egodata_assets.release.folder import CHECKSUM_LIST, FINDER_FILE, Verification
 from egodata_assets.release.late_redactions import check_no_new_redactions
@@ -107,7 +107,7 @@ def _check_publishable(lake: Lake, programs: Programs, plan: Plan, delivery: Del
         )
     current = list(filter(None, ledger.current_states(lake, plan.pinned).values()))
     check_no_new_redactions(lake, plan)
-    episode_selection.check_built_episodes(lake, None, plan, current)
+    built_episodes.check_built_episodes(lake, None, plan, current)
 
 
 def _existing_files(lake: Lake, target: Store, source: str, sizes: dict[str, int]) -> set[str]:

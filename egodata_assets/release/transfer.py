@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from egodata_assets.capture.episodes.cutting import NO_TASK
-from egodata_assets.capture.retargeting.retarget import RETARGETING
 from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.core.errors import EgodataError, some_of
 from egodata_assets.core.programs import Program
@@ -12,19 +11,20 @@ from egodata_assets.core.programs.transfer import Route
 from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.release import Plan, Share
-from egodata_assets.core.records.state import CaptureState
+from egodata_assets.release.candidates.schema import Traits
 from egodata_assets.release.omissions import missing_action_advice, predicts_actions
+from egodata_assets.release.selection import Cohort
 
 _HUMAN = ("human", "handheld gripper")
 
 
-def check_route_requirements(plan: Plan, program: Program, states: Sequence[CaptureState]) -> None:
+def check_route_requirements(plan: Plan, program: Program, cohorts: Sequence[Cohort]) -> None:
     """Raise if the release lacks data that the program's route or its `predicts` needs."""
     route = program.transfer.route
     if ACTION not in plan.layout.features and predicts_actions(program) and not (route or _records_humans(program)):
         raise EgodataError(
             f"The release is refused. The program `{program.name}` predicts actions, "
-            f"and {missing_action_advice(states)}"
+            f"and {missing_action_advice(cohorts)}"
         )
     if problem := next(_unmet_requirements(plan, program), None):
         wants = f"takes the route `{route}`" if route else "predicts actions"
@@ -57,37 +57,31 @@ def _unmet_requirements(plan: Plan, program: Program) -> Iterator[str]:
     ):
         yield "no episode has a task, a subtask or a narration. Give tasks with `egodata amend`, or import labels."
     if route is Route.EVALUATOR_LEARNING and (
-        absent := {Outcome.SUCCESS, Outcome.FAILURE} - {episode.outcome for episode in plan.episodes}
+        absent := {Outcome.SUCCESS, Outcome.FAILURE} - set(plan.episodes.table["outcome"].unique())
     ):
         yield f"no episode is a {' or a '.join(sorted(absent))}. Label outcomes, and build it with --for evaluator."
-    if route is Route.JOINT_TRAINING and len(kinds := {episode.embodiment in _HUMAN for episode in plan.episodes}) < 2:
+    if route is Route.JOINT_TRAINING and len(kinds := {share.embodiment in _HUMAN for share in plan.mixture}) < 2:
         absent_kind = "robot" if kinds.pop() else "human"
-        embodiments = {episode.embodiment or "not stated" for episode in plan.episodes}
+        embodiments = {share.embodiment or "not stated" for share in plan.mixture}
         yield (
             f"it has no {absent_kind} episode (only {some_of(sorted(embodiments))}). "
             "Name a program that has some under `draws_on`."
         )
 
 
-def retargeted_to(state: CaptureState, program: Program) -> str | None:
+def retargeted_to(traits: Traits, program: Program) -> str | None:
     """Return the robot that a human capture was retargeted to, or None."""
-    is_retargeted = RETARGETING in state.records and state.embodiment in _HUMAN
-    return program.transfer.embodiment if is_retargeted else None
+    return program.transfer.embodiment if traits.is_retargeted and traits.embodiment in _HUMAN else None
 
 
-def mixture_of(states: Sequence[CaptureState], program: Program) -> tuple[Share, ...]:
+def mixture_of(cohorts: Sequence[Cohort], program: Program) -> tuple[Share, ...]:
     """Return the episodes and frames by embodiment, target robot, provenance and action origin, largest first."""
     episodes, frames = Counter[tuple[object, ...]](), Counter[tuple[object, ...]]()
-    for state in states:
-        action, provenance = state.layout and state.layout.features.get(ACTION), state.manifest.provenance
-        kind = (
-            state.embodiment,
-            retargeted_to(state, program),
-            provenance and provenance.kind,
-            action and action.origin,
-        )
-        episodes[kind] += len(state.episodes)
-        frames[kind] += sum(episode.steps for episode in state.episodes)
+    for cohort in cohorts:
+        traits, action = cohort.traits, cohort.layout.features.get(ACTION)
+        kind = (traits.embodiment, retargeted_to(traits, program), traits.made_by, action and action.origin)
+        episodes[kind] += cohort.episodes
+        frames[kind] += cohort.frames
     keys = ("embodiment", "retargeted_to", "made_by", "action_origin")
     return tuple(
         Share.model_validate(

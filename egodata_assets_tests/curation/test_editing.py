@@ -10,7 +10,7 @@ from egodata_assets.core.names import is_short_name
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.defs import instance
 from egodata_assets.operations.tasks import _letters
-from egodata_assets.release.episode_selection import check_built_episodes
+from egodata_assets.release.built_episodes import check_built_episodes
 from egodata_assets.release.errors import ReleaseBlockedError
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.sources.lerobot_sets import CAMERA, FPS, Draft, vector

@@ -16,10 +16,10 @@ from egodata_assets.maintenance.erasure.scope import scope_of
 from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release.splits import leakage
-from egodata_assets.release.splits.members import Member
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.embodiment import planted
 from egodata_assets_tests.embodiment.test_retargeting import flagged, steps_of
+from egodata_assets_tests.release.members import Member, leakage_context
 from egodata_assets_tests.test_docs import example
 
 pytestmark = pytest.mark.usefixtures("without_runs")
@@ -168,7 +168,7 @@ def test_the_leakage_check_finds_what_is_synthetic_in_a_test(making, has_real, v
         Member("b", {}, 1, provenance_kind=ProvenanceKind(making), is_real=False),
     ]
     (check,) = leakage.synthetic_apart.judge(
-        leakage.LeakageContext(members, {"a": Split.TRAIN, "b": Split.TEST}, SplitClaim())
+        leakage_context(members, {"a": Split.TRAIN, "b": Split.TEST}, SplitClaim())
     )
     assert check.disposition == verdict
 

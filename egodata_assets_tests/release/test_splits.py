@@ -11,12 +11,12 @@ from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.release import Split
 from egodata_assets.pipeline.run import user_programs
-from egodata_assets.release.splits.assignment import assign, record_assignments
+from egodata_assets.release.splits.assignment import record_assignments
 from egodata_assets.release.splits.evaluation import evaluation_sets, freeze
-from egodata_assets.release.splits.leakage import GATES, LeakageContext
-from egodata_assets.release.splits.members import Member
+from egodata_assets.release.splits.leakage import GATES
 from egodata_assets.release.splits.splitting import split
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.release.members import Member, assign, leakage_context
 
 CLAIM = SplitClaim()
 KEYS = st.fixed_dictionaries(
@@ -41,7 +41,7 @@ MEMBERS = st.lists(st.tuples(KEYS, st.integers(2, 500), TIES, TIES), min_size=1,
 @given(MEMBERS, st.integers(0, 25))
 def test_nobody_is_in_two_splits_and_growth_moves_nothing(members, cut):
     old = {member.name for member in members[:cut]}
-    first = assign([replace(member, copies=member.copies & old) for member in members[:cut]], CLAIM, {})
+    first = assign([replace(member, copies=member.copies & old) for member in members[:cut]], CLAIM)
     second = assign(members, CLAIM, first.new)
 
     assert second.splits.items() >= first.splits.items()
@@ -55,7 +55,7 @@ def test_nobody_is_in_two_splits_and_growth_moves_nothing(members, cut):
     ]
     assert all(second.splits[one] == second.splits[other] for one, other in tied)
     kept = [member for member in members if member.name in second.splits]
-    checks = GATES.judge(LeakageContext(kept, second.splits, CLAIM, left_out=second.bridging))
+    checks = GATES.judge(leakage_context(kept, second.splits, CLAIM, left_out=second.bridging))
     assert "quarantine" not in {check.disposition for check in checks}
     for key in ("contributor", "session"):
         pairs = {(m.keys[key], second.splits[m.name]) for m in members if key in m.keys and m.name in second.splits}
@@ -64,20 +64,20 @@ def test_nobody_is_in_two_splits_and_growth_moves_nothing(members, cut):
 
 @given(MEMBERS, st.randoms())
 def test_the_order_of_arrival_does_not_matter_and_a_rebuild_agrees(members, chance):
-    first = assign(members, CLAIM, {})
-    assert assign(chance.sample(members, len(members)), CLAIM, {}).splits == first.splits
+    first = assign(members, CLAIM)
+    assert assign(chance.sample(members, len(members)), CLAIM).splits == first.splits
     assert assign(members, CLAIM, first.new).splits == first.splits
 
 
 def test_splits_come_close_to_their_shares_and_follow_the_seed():
     members = [Member(f"c{n}", {}, 10) for n in range(100)]
-    assert Counter(assign(members, CLAIM, {}).splits.values()) == {"train": 80, "validation": 10, "test": 10}
-    assert assign(members, CLAIM, {}).splits != assign(members, SplitClaim(seed=1), {}).splits
+    assert Counter(assign(members, CLAIM).splits.values()) == {"train": 80, "validation": 10, "test": 10}
+    assert assign(members, CLAIM).splits != assign(members, SplitClaim(seed=1)).splits
 
 
 def test_a_version_of_one_group_that_was_held_out_before_is_refused():
     members = [Member("a", {}, 90), Member("b", {}, 10)]
-    first = assign(members, CLAIM, {})
+    first = assign(members, CLAIM)
     assert first.splits == {"a": "train", "b": "test"}
     assert assign(members[:1], CLAIM, first.new).splits == {"a": "train"}
     with pytest.raises(EgodataError, match=r"All of this version \(b\) was held out"):
@@ -114,7 +114,7 @@ def test_the_leakage_gates_fire_on_a_leak_and_do_not_vouch_for_what_is_unknown()
         claim = SplitClaim(hold_out=("contributor", "device"))
         return [
             c.disposition
-            for c in GATES.judge(LeakageContext(members, {"a": Split.TRAIN, "b": split_of_b}, claim, unsearchable))
+            for c in GATES.judge(leakage_context(members, {"a": Split.TRAIN, "b": split_of_b}, claim, unsearchable))
         ]
 
     other = {"contributor": ["y"], "device": ["2"]}
@@ -130,7 +130,7 @@ def test_the_leakage_gates_fire_on_a_leak_and_do_not_vouch_for_what_is_unknown()
 
 
 def test_the_same_footage_with_other_logs_stays_in_one_split_and_the_release_says_why_none_is_held_out():
-    assignment = assign([Member(name, {}, 5, [("footage", "f")]) for name in "ab"], CLAIM, {})
+    assignment = assign([Member(name, {}, 5, [("footage", "f")]) for name in "ab"], CLAIM)
     assert assignment.splits == {"a": "train", "b": "train"}
     assert "No capture is held out" in assignment.notes[0]
 
@@ -228,7 +228,7 @@ def test_a_frozen_set_and_its_scenes_are_never_trained_on_whatever_the_claim_bec
     assert ([each.capture for each in release.plan.excluded], release.leakage[-1].disposition) == (["d"], "accept")
     with pytest.raises(EgodataError, match="none can be trained on"):
         platform.build(version="3", id="b")
-    leaked = LeakageContext(
+    leaked = leakage_context(
         [Member("z", {"scene": ["cave"]}, 5)], {"z": Split.TRAIN}, CLAIM, 0, evaluation_sets(platform.lake)
     )
     assert GATES.judge(leaked)[-1].disposition == "quarantine"
@@ -237,7 +237,7 @@ def test_a_frozen_set_and_its_scenes_are_never_trained_on_whatever_the_claim_bec
 def test_uneven_groups_come_close_to_their_shares_whatever_the_seed():
     members = [Member(f"c{n}", {}, frames) for n, frames in enumerate([300, 300, 200, 50, 50, 40, 30, 20, 10])]
     for seed in range(20):
-        splits = assign(members, SplitClaim(seed=seed), {}).splits
+        splits = assign(members, SplitClaim(seed=seed)).splits
         filled = [sum(each.frames for each in members if splits[each.name] == name) for name in Split]
         assert filled == pytest.approx([800, 100, 100], abs=10)
 
@@ -245,7 +245,7 @@ def test_uneven_groups_come_close_to_their_shares_whatever_the_seed():
 def test_a_version_of_several_held_out_groups_is_refused_and_none_is_trained_on():
     members = [Member("a", {}, 80), Member("b", {}, 10), Member("c", {}, 10)]
     with pytest.raises(EgodataError, match="held out by earlier versions"):
-        assign(members[1:], CLAIM, assign(members, CLAIM, {}).new)
+        assign(members[1:], CLAIM, assign(members, CLAIM).new)
 
 
 def split_of(platform, *chosen):
@@ -307,5 +307,5 @@ def test_what_a_frozen_set_was_made_from_is_frozen_too(platform, ingest):
 
 def test_another_spelling_of_a_held_out_contributor_is_held_out_too():
     members = [Member("a", {"contributor": ["c-010"]}, 90), Member("b", {"contributor": ["c-011"]}, 10)]
-    later = assign([*members, Member("c", {"contributor": ["C11"]}, 500)], CLAIM, assign(members, CLAIM, {}).new)
+    later = assign([*members, Member("c", {"contributor": ["C11"]}, 500)], CLAIM, assign(members, CLAIM).new)
     assert later.splits == {"a": "train", "b": "test", "c": "test"}

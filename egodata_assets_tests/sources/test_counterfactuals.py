@@ -8,8 +8,8 @@ from PIL import Image
 from egodata_assets.cli.main import main
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.programs.spec import SplitClaim
-from egodata_assets.release.splits.assignment import assign
-from egodata_assets.release.splits.members import CaptureIndex, Member, members_of
+from egodata_assets.release.splits.assignment import NO_ASSIGNMENTS, assign
+from egodata_assets.release.splits.membership import CaptureIndex, members_of
 from egodata_assets.sources.recorders import doom, doom_runs
 from egodata_assets_tests.sources.test_doom import rows
 
@@ -91,14 +91,9 @@ def test_a_pair_replays_is_never_parted_and_its_depth_reaches_the_loader(pair, p
         assert {stream.origin for stream in state.streams if stream.name in ("depth", "segmentation")} == {"sim_truth"}
     assert states[1].manifest.provenance.counterfactual.of == states[0].id
     assert states[0].manifest.session != states[1].manifest.session
-    others, places = [Member(f"other-{n}", {"session": [f"s{n}"]}, 35 * n) for n in range(1, 9)], set()
-    for seed in range(100):
-        claim = SplitClaim(hold_out=["session"], shares={"train": 0.4, "validation": 0.3, "test": 0.3}, seed=seed)
-        splits = assign(
-            [*members_of(states, claim, (), CaptureIndex(platform.lake)), *others], claim, {}
-        ).splits  # with no help from copies
-        places.add(tuple(splits[state.id] for state in states))
-    assert places == {(split, split) for split in ("train", "validation", "test")}
+    claim, captures = SplitClaim(hold_out=["session"]), CaptureIndex(platform.lake)
+    members = members_of(captures.rows([state.id for state in states]), claim, (), captures)  # with no help from copies
+    assert assign(members, claim, NO_ASSIGNMENTS, members.names.clear()).table["group"].to_list() == [0, 0]
     dataset, folders = platform.load(release), {manifest(folder)["id"]: folder for folder in pair}
     assert len(dataset) == 70
     for episode in release.result.plan.episodes:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
-from functools import cached_property
 from operator import not_
 from typing import Literal
 
@@ -75,11 +74,6 @@ class EvaluationSet(Record):
     links: tuple[str, ...]  # digests of its members, and of all that they have under `hold_out`
     by: str
     at: datetime
-
-    @cached_property
-    def linked(self) -> frozenset[str]:
-        """Return `links` as a set."""
-        return frozenset(self.links)
 
 
 class PinnedCapture(Record):

@@ -2,19 +2,27 @@
 
 from bisect import bisect
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from itertools import permutations
 from typing import NoReturn
+
+import polars as pl
 
 from egodata_assets.core.decisions import is_person
 from egodata_assets.core.errors import EgodataError, counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import SplitClaim
-from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.release import Split, SplitAssignments
-from egodata_assets.release.splits.members import Member, link
+from egodata_assets.core.records.row_tables import quoted
+from egodata_assets.release.splits.groups import SPLIT, group_members
+from egodata_assets.release.splits.links import as_hex, from_hex, links_of
+from egodata_assets.release.splits.members import Members
 
+NO_ASSIGNMENTS = pl.DataFrame(schema={"link": pl.UInt128, "split": SPLIT})
+# The keys of the links which record that a person moved a member to train, and that one was trained on though held out.
+UNHELD, _TRAINED_ON = "released from a held-out split", "trained on while held out"
 _SHARE_TOLERANCE = 0.01  # of all frames; within it, the seeded assignment is not rebalanced
 
 
@@ -22,52 +30,91 @@ _SHARE_TOLERANCE = 0.01  # of all frames; within it, the seeded assignment is no
 class Assignment:
     """The split and the group of each member of a version."""
 
-    groups: list[list[str]]
-    splits: dict[str, Split]  # by member
+    table: pl.DataFrame  # each `member` with its `split` and its `group`
     bridging: list[str]  # members left out because they link groups in different splits
-    new: dict[str, Split]  # by link, to be recorded
+    new: pl.DataFrame  # the `split` of each `link` that is to be recorded
     notes: list[str]
 
 
-def earlier_assignments(lake: Lake, program: str) -> dict[str, Split]:
-    """Return each link's recorded split: its first one, unless a person has since moved it to train."""
-    records = lake.history(assignment_log(program), SplitAssignments)
-    first = {link: split for record in reversed(records) for link, split in record.splits.items()}
-    return first | {link: split for record in records if is_person(record.by) for link, split in record.splits.items()}
+def earlier_assignments(lake: Lake, programs: Sequence[str]) -> pl.DataFrame:
+    """Return each `link`'s recorded `split`: its first one, unless a person has since moved it to train.
+
+    Where several programs have recorded a link, the last of them counts.
+    """
+
+    def read(key: str) -> tuple[bool, pl.DataFrame]:
+        record = lake.require(key, SplitAssignments)
+        splits = pl.Series("split", [*map(str, record.splits.values())], SPLIT)
+        return is_person(record.by), pl.DataFrame([from_hex(record.splits), splits])
+
+    tables = [NO_ASSIGNMENTS]
+    for log in map(assignment_log, reversed(programs)):
+        records = lake.map(read, (lake.numbered(log, number + 1) for number in range(lake.last_number(log))))
+        tables += [*(table for is_moved, table in reversed(records) if is_moved), *(table for _, table in records)]
+    return pl.concat(tables).unique("link", keep="first")
 
 
 def record_assignments(lake: Lake, program: str, version: str, assignment: Assignment) -> None:
     """Record the splits of the version's new links, so that later versions keep them."""
-    if assignment.new:
-        lake.append(assignment_log(program), SplitAssignments(version=version, splits=assignment.new))
+    if len(new := assignment.new):
+        splits = dict(zip(as_hex(new["link"]), new["split"].to_list(), strict=True))
+        lake.append(assignment_log(program), SplitAssignments(version=version, splits=splits))
 
 
-def assign(
-    members: Sequence[Member], claim: SplitClaim, earlier: Mapping[str, Split], frozen: Collection[str] = ()
-) -> Assignment:
+def assign(members: Members, claim: SplitClaim, earlier: pl.DataFrame, frozen: pl.Series) -> Assignment:
     """Group the members, and assign each new group to a split so as to approach the claim's shares.
 
     Groups keep their earlier splits, and the `frozen` members can only be in test.
     """
-    groups, earlier_splits, bridging = group_members(members, claim, earlier, frozen)
-    frames = [sum(member.frames for member in group) for group in groups]
+    grouped = group_members(members, claim, earlier, frozen)
+    # A member without a key that others have could share any of their values, so it cannot be held out.
+    lacking = [members.lacking(key, claim) for key in claim.keys if len(members.values(key))]
+    groups = (
+        grouped.table.join(members.table["member", "frames"], "member", maintain_order="left")
+        .with_columns(
+            lacks_a_key=pl.col("member").is_in(pl.concat([members.names.clear(), *lacking]).implode()),
+            is_frozen=pl.col("member").is_in(frozen.implode()),
+        )
+        .group_by("group", maintain_order=True)
+        .agg(pl.col("member", "earlier").first(), pl.col("frames").sum(), pl.col("lacks_a_key", "is_frozen").any())
+    )
+    chosen = pl.Series(_choose_splits(groups, claim), dtype=SPLIT)
+    table = grouped.table.select("member", "group", split=chosen.gather(grouped.table["group"]))
+    if len(groups) and not groups.filter(chosen == Split.TRAIN)["frames"].sum():
+        _raise_empty_train(table.sort("group", maintain_order=True)["member"], are_all_frozen=groups["is_frozen"].all())
+    copies = members.copy_links.filter(~pl.col("value").is_in(grouped.bridging))["member", "link"]
+    new = new_links(pl.concat([members.links(claim), copies]), table, earlier)
+    return Assignment(table, grouped.bridging, new, [*_notes(members, table, claim, earlier)])
+
+
+def new_links(links: pl.DataFrame, assigned: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
+    """Return each `link` of the assigned members that has no earlier split, with its member's `split`."""
+    new = links.join(earlier, "link", "anti").join(assigned["member", "split"], "member")
+    return new["link", "split"].unique("link").sort("link")
+
+
+def _choose_splits(groups: pl.DataFrame, claim: SplitClaim) -> list[str]:
+    """Return each group's split."""
+    frames, lacks_a_key = groups["frames"].to_list(), groups["lacks_a_key"].to_list()
+    settled = groups.drop_nulls("earlier")["group", "earlier"].iter_rows()
+    earlier_splits = {index: Split(split) for index, split in settled}
     total = sum(frames)
     shares = {split: getattr(claim.shares, split) for split in Split}
     filled = Counter[Split]()
     for index, split in earlier_splits.items():
         filled[split] += frames[index]
     chosen = dict(earlier_splits)
-    unsettled = set(range(len(groups))) - set(earlier_splits)
-    free = dict.fromkeys(sorted(unsettled, key=lambda n: digest_of(claim.seed, groups[n][0].name)))
+    unsettled = groups.filter(pl.col("earlier").is_null())
+    # This is `digest_of(seed, name)`, written out for speed.
+    draws = [sha256(f"[{claim.seed},{name}]".encode()).digest() for name in quoted(unsettled["member"]).to_list()]
+    free = dict.fromkeys(unsettled["group"].gather(pl.Series(draws, dtype=pl.Binary).arg_sort()).to_list())
 
     def give(index: int, split: Split) -> None:
         chosen[index] = split
         filled[split] += frames[index]
         del free[index]
 
-    # A member without a key that others have could share any of their values, so it cannot be held out.
-    stated = [key for key in claim.keys if any(member.values(key) for member in members)]
-    for index in [n for n in free if any(member.lacks(key, claim) for member in groups[n] for key in stated)]:
+    for index in [n for n in free if lacks_a_key[n]]:
         give(index, Split.TRAIN)
     movable = list(free)
     # Two groups are enough for a held-out set. It gets the one that comes closest to its share.
@@ -82,67 +129,41 @@ def assign(
         )
         give(index, emptiest if filled[Split.TRAIN] else Split.TRAIN)
     chosen = _rebalance(chosen, movable, frames, shares)
-    left_out = set(bridging)
-    new = {
-        key: chosen[n]
-        for n, group in enumerate(groups)
-        for member in group
-        for key in (*member.links(claim), *(link("member", name) for name in member.copies if name not in left_out))
-        if key not in earlier
-    }
-    if groups and not filled[Split.TRAIN]:
-        _raise_empty_train(groups, frozen)
-    notes = []
-    if released := sum(unhold_link(member) in earlier for member in members):
-        notes.append(
+    return [str(chosen[index]) for index in range(len(frames))]
+
+
+def _notes(members: Members, table: pl.DataFrame, claim: SplitClaim, earlier: pl.DataFrame) -> Iterator[str]:
+    def recorded(key: str, names: pl.Series) -> int:
+        return int(links_of(key, names).is_in(earlier["link"].implode()).sum()) if len(earlier) else 0
+
+    held_out = table.filter(pl.col("split") != Split.TRAIN)["member"]
+    if released := recorded(UNHELD, members.names):
+        yield (
             f"{counted(released, claim.by)} in train here had been held out by earlier versions, until a person "
             "released them. Do not score a model trained on this version against those."
         )
-    seen = [
-        member.name
-        for n, group in enumerate(groups)
-        for member in group
-        if chosen[n] != Split.TRAIN and _trained_on_link(member) in earlier
-    ]
-    if seen:
-        notes.append(
-            f"{counted(len(seen), claim.by)} held out here made up the only group of an earlier version, which put "
+    if seen := recorded(_TRAINED_ON, held_out):
+        yield (
+            f"{counted(seen, claim.by)} held out here made up the only group of an earlier version, which put "
             "them in train. Do not score a model trained on that version against this one."
         )
-    if len(members) > 1 and held_out and set(chosen.values()) == {Split.TRAIN}:
+    if len(members) > 1 and (claim.shares.test or claim.shares.validation) and len(table) and held_out.is_empty():
         why = (
             "they all share a " + " or a ".join((*claim.keys, "recording"))
-            if len(groups) == 1
+            if table["group"].max() == 0
             else "each group was trained on before, or lacks a key that others have"
         )
         hint = " For an in-distribution test, give the program `split: {by: episode}`." * (claim.by == "capture")
-        notes.append(f"No capture is held out, because {why}.{hint}")
-    return Assignment(
-        groups=[[member.name for member in group] for group in groups],
-        splits={member.name: chosen[n] for n, group in enumerate(groups) for member in group},
-        bridging=bridging,
-        new=new,
-        notes=notes,
-    )
+        yield f"No capture is held out, because {why}.{hint}"
 
 
-def _trained_on_link(member: Member) -> str:
-    """Return the link which records that this member was trained on although it is held out."""
-    return link("trained on while held out", member.name)
-
-
-def unhold_link(member: Member) -> str:
-    """Return the link which records that a person moved this member from a held-out split to train."""
-    return link("released from a held-out split", member.name)
-
-
-def _raise_empty_train(held_out: Sequence[Sequence[Member]], frozen: Collection[str]) -> NoReturn:
-    if all(any(member.name in frozen for member in group) for group in held_out):
+def _raise_empty_train(held_out: pl.Series, *, are_all_frozen: bool) -> NoReturn:
+    if are_all_frozen:
         raise EgodataError(
             "All of this version is in a frozen evaluation set, so none can be trained on. Add captures."
         )
     raise EgodataError(
-        f"All of this version ({some_of(member.name for group in held_out for member in group)}) was held out by "
+        f"All of this version ({some_of(held_out)}) was held out by "
         "earlier versions, so none can be trained on. Add captures, or widen `--where`. To give up a held-out group, "
         "run `egodata release unhold PROGRAM --where KEY=VALUE --why TEXT`."
     )
@@ -176,51 +197,6 @@ def _rebalance(
             break
         chosen |= best
     return chosen
-
-
-def group_members(
-    members: Sequence[Member], claim: SplitClaim, earlier: Mapping[str, Split], frozen: Collection[str]
-) -> tuple[list[list[Member]], dict[int, Split], list[str]]:
-    """Group the members that share any link.
-
-    Return the groups, the split of each group that already has one, and the members that would join two splits.
-    """
-    parent: dict[str, str] = {}
-    split_of, to_come = dict(earlier), {member.name for member in members}
-    links = {member.name: member.links(claim) for member in members}
-    known_links = {*earlier, *(key for member_links in links.values() for key in member_links)}
-
-    def priority(member: Member) -> tuple[bool, bool, bool, str]:
-        is_changed = any(key not in earlier for key in links[member.name])
-        return member.own_link not in earlier, is_changed, member.name not in frozen, member.name
-
-    def root(key: str) -> str:
-        while parent.setdefault(key, key) != key:
-            parent[key] = parent[parent[key]]
-            key = parent[key]
-        return key
-
-    kept, bridging = [], []
-    # Members of earlier versions go first, so that a conflict leaves out the new one.
-    for member in sorted(members, key=priority):
-        to_come.remove(member.name)
-        copied = (link("member", other) for other in member.copies if other not in to_come)
-        whole = known_links.intersection(link(*pair) for pair in member.capture_values)
-        roots = sorted({root(key) for key in (*links[member.name], *copied, *whole)})
-        splits = {split_of[key] for key in roots if key in split_of} | (
-            {Split.TEST} if member.name in frozen else set()
-        )
-        if len(splits) > 1:
-            bridging.append(member.name)
-            continue
-        parent |= dict.fromkeys(roots, roots[0])
-        if splits:
-            split_of[roots[0]] = splits.pop()
-        kept.append(member)
-    grouped: dict[str, list[Member]] = {}
-    for member in sorted(kept, key=lambda member: member.name):
-        grouped.setdefault(root(member.own_link), []).append(member)
-    return list(grouped.values()), {n: split_of[key] for n, key in enumerate(grouped) if key in split_of}, bridging
 
 
 def assignment_log(program: str) -> str:

@@ -1,28 +1,36 @@
 """Frozen evaluation sets. No program trains again on their episodes, or on the values that they hold out."""
 
 from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
 
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.base import NAME_RULE, is_name, now
 from egodata_assets.core.records.release import EvaluationSet, Plan, Split
+from egodata_assets.core.records.row_tables import table_of
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.release.splits.members import CaptureIndex, Member, link, members_of
+from egodata_assets.release.candidates.links import link_columns
+from egodata_assets.release.candidates.schema import SCHEMA
+from egodata_assets.release.splits.links import as_hex, from_hex
+from egodata_assets.release.splits.members import Members
+from egodata_assets.release.splits.membership import COLUMNS, CaptureIndex, members_of
 
 _FOLDER = "decisions/evaluations"
 
 
 def evaluation_sets(lake: Lake) -> list[EvaluationSet]:
     """Return every frozen evaluation set in the lake."""
-    return [lake.require(entry.key, EvaluationSet) for entry in lake.store.list(_FOLDER)]
+    return lake.map(lambda entry: lake.require(entry.key, EvaluationSet), lake.store.list(_FOLDER))
 
 
-def is_frozen(member: Member, evaluation: EvaluationSet) -> bool:
-    """Return whether a member is linked to a frozen set, by the keys that the set held out when it was frozen."""
-    claim = SplitClaim(hold_out=evaluation.hold_out)
-    others = (*member.capture_values, *(("member", copy) for copy in member.copies))
-    return not evaluation.linked.isdisjoint([*member.links(claim), *(link(*pair) for pair in others)])
+def frozen_members(members: Members, evaluation: EvaluationSet) -> pl.Series:
+    """Return the members that are linked to a frozen set, by the keys that the set held out when it was frozen."""
+    own = members.links(SplitClaim(hold_out=evaluation.hold_out))
+    links = pl.concat([own, members.capture_links, members.copy_links["member", "link"]])
+    return links.filter(pl.col("link").is_in(from_hex(evaluation.links).implode()))["member"].unique()
 
 
 def freeze(
@@ -37,25 +45,26 @@ def freeze(
     if trained := [
         f"{other.program}@{other.version}"
         for other in others
-        if any(episode.id in ids and episode.split != Split.TEST for episode in other.episodes)
+        if other.episodes.where(pl.col("id").is_in(ids), pl.col("split") != Split.TEST)
     ]:
         raise EgodataError(f"Part of this test split is trained on in {some_of(trained)}. Freeze another version.")
-    states = [
-        lake.require(plan.pinned[capture].state, CaptureState)
-        for capture in dict.fromkeys(episode.capture for episode in episodes)
-    ]
-    states = [
-        state.model_copy(update={"episodes": tuple(episode for episode in state.episodes if episode.id in ids)})
-        for state in states
-    ]
+
+    def read(capture: str) -> tuple[str, dict[str, Any]]:
+        state = lake.require(plan.pinned[capture].state, CaptureState)
+        in_test = tuple(episode for episode in state.episodes if episode.id in ids)
+        return state.manifest.plain().get("build", ""), link_columns(state.model_copy(update={"episodes": in_test}))
+
+    stated, rows = zip(*lake.map(read, dict.fromkeys(episode.capture for episode in episodes)), strict=True)
     claim = SplitClaim(hold_out=plan.hold_out, by=plan.split_by)
-    builds = sorted({state.manifest.plain().get("build", "") for state in states})
+    builds = sorted(set(stated))
     if not build and (len(builds) > 1 or not builds[0]):
         raise UsageError(
             "The test captures do not all state the same `build`. "
             "Give the engine's or the rig's build with --build TEXT."
         )
-    members = members_of(states, claim, (), CaptureIndex(lake))
+    members = members_of(
+        table_of(rows, {name: SCHEMA[name] for name in ("id", *COLUMNS)}), claim, (), CaptureIndex(lake)
+    )
     frozen = EvaluationSet(
         name=name,
         release=f"{plan.program}@{plan.version}",
@@ -67,7 +76,7 @@ def freeze(
         action=plan.layout.features.get("action"),
         rate_hz=plan.layout.rate_hz,
         hold_out=claim.keys,
-        links=tuple(sorted({key for member in members for key in member.links(claim)})),
+        links=tuple(as_hex(members.links(claim)["link"].unique().sort())),
         by=by.strip(),
         at=now(),
     )

@@ -1,7 +1,10 @@
 """Checks a finished split for leakage from its members' own values, independently of the groups that made it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
 
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.gates import Finding, Gates
@@ -9,8 +12,8 @@ from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.core.records.provenance import ProvenanceKind
 from egodata_assets.core.records.release import EvaluationSet, Split
-from egodata_assets.release.splits.evaluation import is_frozen
-from egodata_assets.release.splits.members import Member
+from egodata_assets.release.splits.evaluation import frozen_members
+from egodata_assets.release.splits.members import Members
 
 _ADVICE = "Build a new version; this one cannot be approved."
 
@@ -19,8 +22,8 @@ _ADVICE = "Build a new version; this one cannot be approved."
 class LeakageContext:
     """A finished split, as the leakage gates see it."""
 
-    members: Sequence[Member]  # of the release
-    splits: Mapping[str, Split]
+    members: Members  # of the release
+    splits: pl.DataFrame  # each `member` with its `split`
     claim: SplitClaim
     unsearchable: int = 0  # captures whose copies could not be looked for
     evaluations: Sequence[EvaluationSet] = ()
@@ -34,17 +37,19 @@ class LeakageContext:
     @property
     def has_several_splits(self) -> bool:
         """Return whether the members are in more than one split."""
-        return len(set(self.splits.values())) > 1
+        return self.splits["split"].n_unique() > 1
+
+    def count_leaks(self, values: pl.DataFrame) -> int:
+        """Return how many of the values in a table of members are in more than one split."""
+        placed = values.join(self.splits["member", "split"], "member").drop("member").unique().drop("split")
+        return placed.filter(placed.is_duplicated()).n_unique() if len(placed) else 0
+
+    def outside(self, split: Split) -> pl.Series:
+        """Return the members that are in any other split."""
+        return self.splits.filter(pl.col("split") != split)["member"]
 
 
 GATES = Gates[LeakageContext](Family.LEAKAGE)
-
-
-def _count_leaks(values: Iterator[tuple[object, Split]]) -> int:
-    seen: dict[object, set[Split]] = {}
-    for value, split in values:
-        seen.setdefault(value, set()).add(split)
-    return sum(len(splits) > 1 for splits in seen.values())
 
 
 @GATES.gate(Disposition.QUARANTINE, _ADVICE)
@@ -52,13 +57,8 @@ def held_out(assigned: LeakageContext) -> Iterator[Finding]:
     """No value of a key under `hold_out` is in two splits. For captures that lack the key, it is unverified."""
     members, population = assigned.members, assigned.population
     for key in assigned.claim.keys:
-        leaks = _count_leaks(
-            (value, assigned.splits[member.name])
-            for member in members
-            for relative in (member, *member.ancestors)
-            for value in relative.values(key)
-        )
-        without_key = sum(member.lacks(key, assigned.claim) for member in members)
+        leaks = assigned.count_leaks(members.with_ancestors(partial(Members.values, key=key)))
+        without_key = len(members.lacking(key, assigned.claim))
         if without_key and not leaks and assigned.has_several_splits:
             message = f"{without_key} of {population} name no {key}, so one {key} may be in two splits."
             yield Finding(None, message, without_key, 0, population=population)
@@ -72,14 +72,13 @@ def held_out(assigned: LeakageContext) -> Iterator[Finding]:
 @GATES.gate(Disposition.QUARANTINE, _ADVICE)
 def kept_together(assigned: LeakageContext) -> Iterator[Finding]:
     """No session, retry, view, crop, parent, replay or near-duplicate is in two splits. A blank take is unverified."""
-    members, splits = assigned.members, assigned.splits
-    lineages = [(relative, splits[member.name]) for member in members for relative in (member, *member.ancestors)]
-    names = [(name, split) for relative, split in lineages for name in (relative.name, *relative.relatives)]
-    names += [
-        (name, splits[member.name]) for member in members for name in member.copies if name not in assigned.left_out
-    ]
-    leaks = _count_leaks((value, split) for relative, split in lineages for value in relative.shared_values)
-    leaks += _count_leaks(iter(names))
+    members = assigned.members
+    names = members.with_ancestors(
+        lambda each: pl.concat([each.table.select("member", value="member"), each.relatives])
+    )
+    copies = members.copies.filter(~pl.col("value").is_in(list(assigned.left_out)))
+    leaks = assigned.count_leaks(members.with_ancestors(lambda each: each.shared_values))
+    leaks += assigned.count_leaks(pl.concat([names, copies]))
     if leaks:
         message = f"{counted(leaks, 'session')}, retries, views or copies are in more than one split."
     elif assigned.unsearchable and assigned.has_several_splits:
@@ -94,11 +93,11 @@ def kept_together(assigned: LeakageContext) -> Iterator[Finding]:
 def frozen_sets(assigned: LeakageContext) -> Iterator[Finding]:
     """Nothing of a frozen evaluation set, or of the scenes that it holds out, is outside `test`."""
     if assigned.evaluations:
-        outside_test = [member for member in assigned.members if assigned.splits[member.name] is not Split.TEST]
+        outside_test = assigned.outside(Split.TEST).implode()
         leaked = [
             evaluation.name
             for evaluation in assigned.evaluations
-            if any(is_frozen(member, evaluation) for member in outside_test)
+            if frozen_members(assigned.members, evaluation).is_in(outside_test).any()
         ]
         message = f"Part of {some_of(leaked)} is outside test." if leaked else "No frozen evaluation set is trained on."
         yield Finding(not leaked, message, len(leaked), 0, population=counted(len(assigned.evaluations), "set"))
@@ -107,17 +106,15 @@ def frozen_sets(assigned: LeakageContext) -> Iterator[Finding]:
 @GATES.gate(Disposition.QUARANTINE, _ADVICE)
 def synthetic_apart(assigned: LeakageContext) -> Iterator[Finding]:
     """Nothing augmented or generated is held out. Simulated data is held out only if the release has no real data."""
-    if synthetic := [
-        member for member in assigned.members if member.provenance_kind and not member.provenance_kind.is_real
-    ]:
-        has_real = any(member.is_real for member in assigned.members)
-        held_out_synthetic = [member for member in synthetic if assigned.splits[member.name] is not Split.TRAIN]
-        leaks = sum(
-            has_real or member.provenance_kind is not ProvenanceKind.SIMULATION for member in held_out_synthetic
+    table = assigned.members.table
+    if len(synthetic := table.filter(pl.col("made_by").is_in([kind for kind in ProvenanceKind if not kind.is_real]))):
+        held_out_synthetic = synthetic.filter(pl.col("member").is_in(assigned.outside(Split.TRAIN).implode()))
+        leaks = len(
+            held_out_synthetic.filter((pl.col("made_by") != ProvenanceKind.SIMULATION) | table["is_real"].any())
         )
         passed_message = (
             "All data is simulated, so the test split says nothing about a real robot."
-            if held_out_synthetic
+            if len(held_out_synthetic)
             else "All synthetic data is in train."
         )
         message = f"{counted(leaks, 'synthetic capture')} in a held-out split." if leaks else passed_message

@@ -1,70 +1,60 @@
 """Assigns synthetic members after all others, so that they follow their sources and are never tested on."""
 
-from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+
+import polars as pl
 
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.provenance import ProvenanceKind
 from egodata_assets.core.records.release import Split
-from egodata_assets.release.splits.assignment import Assignment
-from egodata_assets.release.splits.members import Member, link
+from egodata_assets.release.splits.assignment import Assignment, new_links
+from egodata_assets.release.splits.links import MEMBER, links_of
+from egodata_assets.release.splits.members import Members
+from egodata_assets.release.splits.membership import DERIVED
 
 
-def train_only_members(members: Sequence[Member]) -> list[Member]:
-    """Return the members that may only be in train: derived ones, and simulated ones if any member is real."""
-    has_real = any(member.is_real for member in members)
-    return [
-        member
-        for member in members
-        if member.provenance_kind
-        and (member.provenance_kind.is_derived or (has_real and member.provenance_kind is ProvenanceKind.SIMULATION))
-    ]
+def is_train_only(members: Members) -> pl.Series:
+    """Return for each member whether it may only be in train: it is derived, or simulated while another is real."""
+    kinds = [*DERIVED, *[ProvenanceKind.SIMULATION] * members.table["is_real"].any()]
+    return members.table["made_by"].is_in(kinds).fill_null(False)
 
 
 def add_train_only(
     assignment: Assignment,
-    assigned: Sequence[Member],
-    train_only: Sequence[Member],
+    train_only: Members,
     claim: SplitClaim,
-    earlier: Mapping[str, Split],
-    frozen: Collection[str],
+    earlier: pl.DataFrame,
+    frozen: pl.Series,
 ) -> tuple[Assignment, list[str]]:
     """Add the train-only members to an assignment.
 
     Also return those that are linked to held-out data, which can be neither trained nor tested on.
     """
-    known = {**earlier, **assignment.new}
-    known |= {
-        key: assignment.splits[member.name]
-        for member in assigned
-        if member.name in assignment.splits
-        for key in member.links(claim)
-    }
-    held_out = {key for key, split in known.items() if split is not Split.TRAIN}
-    unusable: dict[str, Member] = {}
-    while linked := [
-        member
-        for member in train_only
-        if member.name not in unusable
-        if member.name in frozen or held_out & {*member.links(claim), *(link("member", copy) for copy in member.copies)}
-    ]:
-        unusable |= {member.name: member for member in linked}
-        held_out |= {link("member", name) for member in linked for name in (member.name, *member.episodes)}
-    groups, kept = (
-        [list(group) for group in assignment.groups],
-        [member for member in train_only if member.name not in unusable],
-    )
-    group_of = {name: group for group in groups for name in group}
-    for member in kept:
-        if (
-            group := next((group_of[name] for name in (*member.relatives, *member.copies) if name in group_of), None)
-        ) is None:
-            groups.append(group := [])
-        group.append(member.name)
-        group_of[member.name] = group
-    return replace(
-        assignment,
-        groups=groups,
-        splits=assignment.splits | {member.name: Split.TRAIN for member in kept},
-        new=assignment.new | {key: Split.TRAIN for member in kept for key in member.links(claim) if key not in known},
-    ), list(unusable)
+    if not train_only:
+        return assignment, []
+    known = pl.concat([earlier, assignment.new])
+    held_out = known.filter(pl.col("split") != Split.TRAIN)["link"]
+    links = pl.concat([train_only.links(claim), train_only.copy_links["member", "link"]])
+    unusable, linked = frozen.clear(), train_only.names.filter(train_only.names.is_in(frozen.implode()))
+    while True:
+        linked = pl.concat([linked, links.filter(pl.col("link").is_in(held_out.implode()))["member"]]).unique()
+        if (linked := linked.filter(~linked.is_in(unusable.implode()))).is_empty():
+            break
+        unusable = pl.concat([unusable, linked])
+        held_out = links_of(MEMBER, pl.concat([linked, train_only.only(linked).episodes["value"]]))
+    kept = train_only.only(train_only.names.filter(~train_only.names.is_in(unusable.implode())))
+    added = kept.table.select("member", group=_groups_of(kept, assignment.table), split=pl.lit(Split.TRAIN))
+    added = added.cast(assignment.table.schema)
+    new = pl.concat([assignment.new, new_links(kept.links(claim), added, known)])
+    return replace(assignment, table=pl.concat([assignment.table, added]), new=new), unusable.to_list()
+
+
+def _groups_of(members: Members, assigned: pl.DataFrame) -> pl.Series:
+    """Return each member's group: that of its first relative or copy that has one, or else a new one."""
+    others = pl.concat([members.relatives.sort("value"), members.copies.sort("value")])
+    group_of = dict(assigned.filter(pl.col("member").is_in(others["value"].implode()))["member", "group"].iter_rows())
+    named, count = dict(others.group_by("member").agg("value").iter_rows()), assigned["group"].n_unique()
+    for member in (names := members.names.to_list()):
+        group_of[member] = next((group_of[name] for name in named.get(member, ()) if name in group_of), count)
+        count += group_of[member] == count
+    return pl.Series([group_of[member] for member in names], dtype=pl.UInt32)

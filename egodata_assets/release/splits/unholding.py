@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import polars as pl
 
 from egodata_assets import catalog
-from egodata_assets.capture import ledger
 from egodata_assets.core import decisions
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
@@ -15,8 +14,10 @@ from egodata_assets.core.records.base import now
 from egodata_assets.core.records.release import Split, SplitAssignments
 from egodata_assets.pipeline.where import matching
 from egodata_assets.release.splits import splitting
-from egodata_assets.release.splits.assignment import assignment_log, group_members, unhold_link
-from egodata_assets.release.splits.members import link
+from egodata_assets.release.splits.assignment import UNHELD, assignment_log
+from egodata_assets.release.splits.groups import group_members
+from egodata_assets.release.splits.links import as_hex, links_of
+from egodata_assets.release.splits.membership import CaptureIndex
 
 
 def unhold(lake: Lake, programs: Programs, name: str, where: Mapping[str, str], by: str, why: str) -> dict[str, Split]:
@@ -25,39 +26,31 @@ def unhold(lake: Lake, programs: Programs, name: str, where: Mapping[str, str], 
     if not where:
         raise UsageError("Say which group to release, as in --where contributor=c-014.")
     program = programs.get(name)
+    captures = CaptureIndex(lake)
     rows = catalog.read(lake, ("id", "program", "episodes", "keys")).filter(
         pl.col("program").is_in([name, *program.draws_on]), pl.col("episodes") > 0
     )
-    states = [state for capture in rows["id"] if (state := ledger.current_state(lake, capture)[1])]
     named = matching(
         lake, {capture: json.loads(keys) for capture, keys in rows["id", "keys"].rows()}, where, takes_whole=True
     )
-    episodes = {
-        episode.id
-        for state in states
-        if state.id in named
-        for episode in state.episodes
-        if (ids := named[state.id]) is None or episode.id in ids
-    }
-    inputs = splitting.split_inputs(lake, program, states, splitting.inherited_programs(programs, program))
-    groups, splits, _ = group_members(inputs.members, program.split, inputs.earlier, inputs.frozen)
-    released = [
-        (member, splits[number])
-        for number, group in enumerate(groups)
-        if splits.get(number, Split.TRAIN) is not Split.TRAIN
-        if any(episodes.intersection(member.episodes) for member in group)
-        for member in group
-    ]
+    episodes = [episode for capture, own in captures.episodes(named).items() for episode in named[capture] or own]
+    follows = splitting.inherited_programs(programs, program)
+    inputs = splitting.split_inputs(lake, program, captures.rows(rows["id"].to_list()), None, follows, captures)
+    groups = group_members(inputs.members, program.split, inputs.earlier, inputs.frozen).table
+    is_named = pl.col("member").is_in(
+        inputs.members.episodes.filter(pl.col("value").is_in(episodes))["member"].implode()
+    )
+    chosen = groups.filter(pl.col("earlier") != Split.TRAIN, is_named.any().over("group")).sort("group", "member")
+    released = {member: Split(split) for member, split in chosen["member", "earlier"].iter_rows()}
     if not released:
         wanted = " and ".join(f"{key}={value}" for key, value in where.items())
         cause = "is held out" if named else "has an episode"
         raise EgodataError(f"No capture of `{name}` with {wanted} {cause}, so there is nothing to release.")
-    if frozen := [member.name for member, _ in released if member.name in inputs.frozen]:
+    if frozen := chosen.filter(pl.col("member").is_in(inputs.frozen.implode()))["member"].to_list():
         raise EgodataError(f"Cannot release {some_of(frozen)}: a frozen evaluation set is never trained on.")
-    links: set[str] = set()
-    for member, _ in released:
-        links.update(member.links(program.split), (link("member", copy) for copy in member.copies))
-        links.update(inputs.earlier.keys() & {link(*pair) for pair in member.capture_values}, [unhold_link(member)])
-    moved = dict.fromkeys(sorted(links), Split.TRAIN)
+    members = inputs.members.only(chosen["member"])
+    whole = members.capture_links.join(inputs.earlier, "link", "semi")
+    links = [table["link"] for table in (members.links(program.split), members.copy_links, whole)]
+    moved = dict.fromkeys(as_hex(pl.concat([*links, links_of(UNHELD, members.names)]).unique().sort()), Split.TRAIN)
     lake.append(assignment_log(name), SplitAssignments(version="", splits=moved, by=by, why=why, at=now()))
-    return {member.name: split for member, split in released}
+    return released
