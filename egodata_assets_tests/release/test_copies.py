@@ -4,8 +4,10 @@ import pytest
 from benchmarks import copies as bench
 from egodata_assets.capture.fingerprints import Fingerprints
 from egodata_assets.curation.duplicates import find_copies
+from egodata_assets.pipeline.run import user_programs
+from egodata_assets.release import build
 from egodata_assets_tests import factories as make
-from egodata_assets_tests.release.test_splits import split_of
+from egodata_assets_tests.release.test_splits import split_of, splits_in
 
 
 def records_in(path):
@@ -99,21 +101,21 @@ def test_a_copy_of_two_splits_is_left_out_and_the_release_then_has_no_leak(platf
     platform.program(privacy={"redact": []}, export={"width": 128, "height": 96})
     platform.ingest(make.video(tmp_path / "1.mp4", 40, draw=panning(0)), id="a")
     platform.ingest(make.video(tmp_path / "2.mp4", 25, draw=lambda n: panning(0)(n + 60)), id="b")
-    assert split_of(platform, "a", "b").assignment.splits == {"a": "train", "b": "test"}
+    assert splits_in(split_of(platform, "a", "b")) == {"a.000": "train", "b.000": "test"}
     platform.ingest(make.video(tmp_path / "3.mp4", 85, draw=panning(0)), id="whole")
-    result = split_of(platform, "a", "b", "whole")
-    assert [(each.capture, each.code) for each in result.excluded] == [("whole", "bridges_splits")]
-    assert "quarantine" not in {check.disposition for check in result.checks}
+    result = build.make_plan(platform.lake, user_programs(), "ego", "2", {}, {})
+    assert [(each.capture, each.code) for each in result.plan.excluded] == [("whole", "bridges_splits")]
+    assert "quarantine" not in {check.disposition for check in result.leakage}
 
 
 def test_in_a_split_by_episode_a_copy_follows_an_original_that_only_an_earlier_version_has(platform, tmp_path):
     platform.program(privacy={"redact": []}, export={"width": 128, "height": 96}, split={"by": "episode"})
     platform.ingest(make.video(tmp_path / "1.mp4", 40), id="long")
     platform.ingest(make.video(tmp_path / "2.mp4", 30, draw=panning(0)), id="original")
-    assert split_of(platform, "long", "original").assignment.splits["original.000"] == "test"
+    assert splits_in(split_of(platform, "long", "original"))["original.000"] == "test"
     platform.ingest(make.video(tmp_path / "3.mp4", 24, draw=lambda n: panning(0)(n + 3)), id="copy")
     platform.ingest(make.video(tmp_path / "4.mp4", 7, first=4096), id="other")
-    assert split_of(platform, "long", "copy", "other").assignment.splits["copy.000"] == "test"
+    assert splits_in(split_of(platform, "long", "copy", "other"))["copy.000"] == "test"
 
 
 def test_a_copy_of_actions_is_found_though_others_have_its_start_and_its_end():

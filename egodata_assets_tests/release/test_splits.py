@@ -6,15 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from egodata_assets.capture import ledger
 from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.release import Split
 from egodata_assets.pipeline.run import user_programs
+from egodata_assets.release import build
 from egodata_assets.release.splits.assignment import record_assignments
 from egodata_assets.release.splits.evaluation import evaluation_sets, freeze
 from egodata_assets.release.splits.leakage import GATES
-from egodata_assets.release.splits.splitting import split
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.release.members import Member, assign, leakage_context
 
@@ -249,15 +248,18 @@ def test_a_version_of_several_held_out_groups_is_refused_and_none_is_trained_on(
 
 
 def split_of(platform, *chosen):
-    """Splits those captures alone, and exports nothing."""
-    states = [ledger.current_state(platform.lake, capture)[1] for capture in chosen]
-    result = split(platform.lake, user_programs().get("ego"), states)
-    record_assignments(platform.lake, "ego", "1", result.assignment)
-    return result
+    """Plans those captures alone, and exports nothing."""
+    planned = build.make_plan(platform.lake, user_programs(), "ego", "1", {}, {}, among=chosen)
+    record_assignments(platform.lake, "ego", "1", planned.assignment)
+    return planned.plan
 
 
-def grouped(result):
-    return sorted("".join(group) for group in result.assignment.groups)
+def grouped(plan):
+    return sorted(plan.captures.table.group_by("group").agg("id")["id"].list.join(""))
+
+
+def splits_in(plan):
+    return {episode.id: episode.split for episode in plan.episodes}
 
 
 def test_a_chain_holds_through_a_capture_that_the_version_lacks(platform, ingest):
@@ -289,20 +291,19 @@ def test_a_capture_lacks_a_key_that_one_of_its_episodes_lacks(platform, ingest):
 def test_a_late_parent_follows_its_child_in_a_split_by_episode(platform, ingest):
     ingest.program(by="episode")
     ingest("a", 40), ingest("child", 4, parent="late")
-    assert split_of(platform, "a", "child").assignment.splits == {"a.000": "train", "child.000": "test"}
+    assert splits_in(split_of(platform, "a", "child")) == {"a.000": "train", "child.000": "test"}
     ingest("late", 20)
     ingest.program(by="episode", shares={"train": 1, "validation": 0, "test": 0})
-    assert split_of(platform, "a", "late").assignment.splits["late.000"] == "test"
+    assert splits_in(split_of(platform, "a", "late"))["late.000"] == "test"
 
 
 def test_what_a_frozen_set_was_made_from_is_frozen_too(platform, ingest):
     ingest("a", 20), ingest("crop", 3, crop_of="whole")
     freeze(platform.lake, platform.build().result.plan, [], "set", metric="reward", seed=0, build="1", by="Lee")
     ingest("whole")
-    other = user_programs().get("ego").model_copy(update={"name": "other"})
-    states = [ledger.current_state(platform.lake, capture)[1] for capture in ("a", "whole")]
-    everything = other.model_copy(update={"split": SplitClaim(shares={"train": 1, "validation": 0, "test": 0})})
-    assert split(platform.lake, everything, states).assignment.splits == {"a": "train", "whole": "test"}
+    ingest.program(shares={"train": 1, "validation": 0, "test": 0})
+    platform.lake.purge("decisions/splits")  # as in another program, which has recorded none
+    assert splits_in(split_of(platform, "a", "whole")) == {"a.000": "train", "whole.000": "test"}
 
 
 def test_another_spelling_of_a_held_out_contributor_is_held_out_too():
