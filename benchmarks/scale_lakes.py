@@ -33,7 +33,7 @@ from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.timeline import View
 from egodata_assets.labels.importing import Importer
 from egodata_assets.pipeline.run import CaptureRun, user_programs
-from egodata_assets.release import versions
+from egodata_assets.release import plan_tables, versions
 from egodata_assets_tests import factories as make
 
 FPS, FRAMES, EPISODE_S = 10, 100, 0.9
@@ -41,7 +41,8 @@ PROGRAM = "extends: ego\nprivacy: {redact: []}\nexport: {width: 128, height: 96,
 LABELS = "start_s,end_s,text\n" + "".join(
     f"{n * EPISODE_S + 0.1:.1f},{n * EPISODE_S + 0.5:.1f},reach\n" for n in range(11)
 )
-EPISODES = {"plain": 10, "labelled": 11, "unlicensed": 10, "truncated": 0}  # a hundred captures have a thousand
+USUAL = int(os.environ.get("SCALE_EPISODES", "10"))
+EPISODES = {"plain": USUAL, "labelled": USUAL + 1, "unlicensed": USUAL, "truncated": 0}
 PER_PERSON, PER_SESSION = 20, 5
 NEW, COPIES = 100, 20  # the last captures of a lake came today, and the last of those are copies
 _MODEL = "zzzzzz"  # stands where a clone has its number
@@ -88,7 +89,7 @@ def prints_of(number, size):
 
 def upload(folder, name, person, kind="plain", seed=0):
     scene = np.random.default_rng(seed).integers(30, 220, (12, 64, 3), np.uint8).repeat(8, 0).repeat(8, 1)
-    bounds = [(round(n * EPISODE_S, 1), round((n + 1) * EPISODE_S, 1)) for n in range(EPISODES[kind] or 10)]
+    bounds = [(round(n * EPISODE_S, 1), round((n + 1) * EPISODE_S, 1)) for n in range(EPISODES[kind] or USUAL)]
     manifest = {
         "id": name,
         "task": "Pack the backpack",
@@ -133,9 +134,9 @@ class Model:
             shutil.rmtree(root / folder, ignore_errors=True)
         return cls(name, tuple(filter(None, (state.identity, state.footage))), texts, prints)
 
-    def clone(self, lake, number, size):
+    def clone_into(self, root, number, size):
         """Gives its prints, if it has any, and their key."""
-        root, name, person = lake.store.url(), name_of(number), person_of(number, size)
+        name, person = name_of(number), person_of(number, size)
         changes = {
             self.name: name,
             f'"folder":"working/{name}': f'"folder":"working/{self.name}',  # the payloads stay the model's
@@ -148,8 +149,7 @@ class Model:
         for key, text in (each for each in self.records.items() if each[0] != self.prints):
             for old, new in changes.items():
                 text = text.replace(old, new)
-            _write(f"{root}/{key.replace(self.name, name)}", text.encode())
-        _leave_in_the_inbox(lake, name)
+            write(f"{root}/{key.replace(self.name, name)}", text.encode())
         if not self.prints:
             return None
         prints, data, key = prints_of(number, size), io.BytesIO(), self.prints.replace(self.name, name)
@@ -157,12 +157,12 @@ class Model:
         record = json.loads(self.records[self.prints].replace(self.name, name))
         checksum = {"sha256": hashlib.sha256(data.getvalue()).hexdigest(), "size_bytes": data.tell()}
         record |= {"folder": key.rpartition("/")[0], "files": {"prints.npz": checksum}}
-        _write(f"{root}/{key}", json.dumps(record).encode())
-        _write(f"{root}/{record['folder']}/prints.npz", data.getvalue())
+        write(f"{root}/{key}", json.dumps(record).encode())
+        write(f"{root}/{record['folder']}/prints.npz", data.getvalue())
         return key, prints
 
 
-def _write(name, data):
+def write(name, data):
     try:
         (path := Path(name)).write_bytes(data)
     except FileNotFoundError:
@@ -174,26 +174,31 @@ def _leave_in_the_inbox(lake, name):
     """Its files are empty, as nothing may open an upload that has its receipts."""
     root, folder, files = lake.store.url(), f"{inbox.INBOX}/{name}", {}
     for file in ("capture.yaml", "take.mp4"):
-        _write(f"{root}/{folder}/{file}", b"")
+        write(f"{root}/{folder}/{file}", b"")
         files[file] = lake.store.entry(f"{folder}/{file}")
     arrival = Arrival(lake.store, folder, files)
-    _write(f"{root}/{inbox.RECEIPTS}/{arrival.fingerprint}", b"")
-    _write(f"{root}/{inbox.RECEIPTS}/{digest_of(arrival.source)}", name.encode())
+    write(f"{root}/{inbox.RECEIPTS}/{arrival.fingerprint}", b"")
+    write(f"{root}/{inbox.RECEIPTS}/{digest_of(arrival.source)}", name.encode())
+
+
+def processed_models(lake):
+    settings.programs_folder().mkdir(parents=True, exist_ok=True)
+    (settings.programs_folder() / "ego.yaml").write_text(PROGRAM)
+    with patch("os.fsync"):
+        return {kind: Model.processed(lake, kind) for kind in EPISODES}
 
 
 def clones(lake, size):
     """Fills an empty lake, and yields the id, the key and the prints of each capture that has any."""
-    settings.programs_folder().mkdir(parents=True, exist_ok=True)
-    (settings.programs_folder() / "ego.yaml").write_text(PROGRAM)
-    with patch("os.fsync"):
-        models = {kind: Model.processed(lake, kind) for kind in EPISODES}
+    models = processed_models(lake)
     for number in range(size):
-        if printed := models[kind_of(number)].clone(lake, number, size):
+        _leave_in_the_inbox(lake, name_of(number))
+        if printed := models[kind_of(number)].clone_into(lake.store.url(), number, size):
             yield name_of(number), *printed
 
 
 def approve_without_exports(lake, planned):
-    plan = planned.plan
+    plan = plan_tables.stored(lake, planned.plan)
     name = versions.ReleaseName(plan.program, plan.version)
     contents = Contents(plan=plan, spec={}, written={}, leakage=planned.leakage, history=History(), limitations=())
     record = lake.commit(name.record, Step("release", 1, {"plan": plan.digest}), Contents, lambda _: contents)

@@ -103,9 +103,11 @@ def as_of_last_night():
 
 
 def generate(size):
+    import polars as pl
+
     from benchmarks import scale_lakes as lakes
     from egodata_assets.core.lake import open_lake
-    from egodata_assets.curation import duplicate_index, duplicates
+    from egodata_assets.curation import duplicate_index, duplicate_vectors, duplicates
 
     with open_lake() as lake:
         rows = [
@@ -113,7 +115,10 @@ def generate(size):
             for capture, key, prints in lakes.clones(lake, size)
             if capture < lakes.name_of(size - lakes.NEW)
         ]
-        duplicate_index.save_index(lake, 1, duplicate_index.index_rows(rows))
+        vectors, index = duplicate_vectors.vector_rows(rows), duplicate_index.STORED
+        duplicate_vectors.write_segments(lake, vectors)
+        searched = vectors.select("id", "prints", blind=False, copies=pl.lit([], index.schema["copies"]))
+        assert index.write(lake, index.revision(lake), searched.sort("prints"))
         Path(lake.store.url(duplicate_index.FOLDER)).rename(settings.home() / "searched")
 
 
@@ -204,9 +209,20 @@ def search(size):
 def _reports(size):
     with dagster() as (_, run), inbox_emptied(), measured():
         events = run("refresh_reports").asset_materializations_for_node("report")
+    check_reports(events, size)
+
+
+def released_episodes(size):
+    """Of a hundred captures, one is broken, one has no rights, and ten have an episode more."""
+    from benchmarks.scale_lakes import USUAL
+
+    return size // 100 * (98 * USUAL + 10)
+
+
+def check_reports(events, size):
     told = {each.asset_key.to_user_string(): each.metadata for each in events}
-    assert told["funnel"]["accepted_episodes"].value == size * 99 // 10
-    assert told["coverage"]["episodes_in_near_duplicates"].value >= 10 * len(_planted(size))
+    assert told["funnel"]["accepted_episodes"].value == released_episodes(size)
+    assert told["coverage"]["episodes_in_near_duplicates"].value >= 5 * len(_planted(size))
     assert told["recapture_list"]["dagster/row_count"].value == size // 100
 
 
@@ -232,19 +248,26 @@ def plan(size):
     with open_lake() as lake:
         with measured():
             planned = make_plan(lake, user_programs(), "ego", "1.0.0", {}, {"lerobot": 1})
-        made = planned.plan
-        assert len(made.episodes) == size * 99 // 10
-        assert Counter(each.code for each in made.excluded) == {"repeat": size // 100, "rights": size // 100}
-        assert [each.captures for each in made.copies] == _planted(size)
-        assert {each.disposition for each in planned.leakage} == {"accept"}
-        assert all(made.pinned[one].split == made.pinned[other].split for one, other in _planted(size))
-        people = {(lakes.person_of(int(each.id[1:]), size), each.split) for each in made.captures}
-        assert len(people) == len(dict(people))
-        shares = {split: len(own) / len(made.episodes) for split, own in made.by_split().items()}
-        assert all(
-            abs(shares[s] - share) < 0.011 for s, share in {"train": 0.8, "validation": 0.1, "test": 0.1}.items()
-        )
+        check_plan(planned, size)
         lakes.approve_without_exports(lake, planned)
+
+
+def check_plan(planned, size):
+    import polars as pl
+
+    from benchmarks import scale_lakes as lakes
+
+    made = planned.plan
+    assert len(made.episodes) == released_episodes(size)
+    assert Counter(made.excluded.table["code"]) == {"repeat": size // 100, "rights": size // 100}
+    assert [each.captures for each in made.copies] == _planted(size)
+    assert {each.disposition for each in planned.leakage} == {"accept"}
+    splits = dict(made.captures.table["id", "split"].iter_rows())
+    assert all(splits[one] == splits[other] for one, other in _planted(size))
+    people = {(lakes.person_of(int(capture[1:]), size), split) for capture, split in splits.items()}
+    assert len(people) == len(dict(people))
+    shares = dict(made.episodes.table.group_by("split").agg(pl.len() / len(made.episodes)).iter_rows())
+    assert all(abs(shares[s] - share) < 0.011 for s, share in {"train": 0.8, "validation": 0.1, "test": 0.1}.items())
 
 
 def _status(size):

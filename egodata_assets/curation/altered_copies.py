@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from egodata_assets.capture.fingerprints import Samples
-from egodata_assets.core import settings
-from egodata_assets.curation import keypoints
 from egodata_assets.curation.keypoints import ACROSS, DOWN, FLIP, SCALE_ACROSS, SCALE_DOWN, TIME, VECTOR, Floats
+from egodata_assets.curation.neighbours import Neighbours, Reach
 from egodata_assets.curation.registration import Alignment, Difference, best_timing, refine
 from egodata_assets.curation.shots import Shot
 
-_NEIGHBOURS, _MAX_DISTANCE, _MAX_VOTERS, _MAX_PROPOSED, _SECOND_GUESSES = 8, 0.4, 80, 24, 3
+_MAX_DISTANCE, _MAX_VOTERS, _MAX_PROPOSED, _SECOND_GUESSES = 0.4, 80, 24, 3
+REACH = Reach(facts=1 + VECTOR, neighbours=8, max_distance=_MAX_DISTANCE, slack=2, leaf_size=32)
+MAX_CAMERAS = 128
 _COARSE_PX, _FINE_PX, _DETAIL_PX = 1.5, 0.8, 1.2
 _MIN_OVERLAP_S, _MIN_FRAMES, _FITTED_FRAMES, _COMPARED_FRAMES = 0.85, 6, 16, 200
 _MIN_MOTION, _NOISE, _MAX_LEVEL_ERROR = 0.25, 0.22, 16  # in levels of 255
@@ -50,54 +50,45 @@ class ShotMatch:
         return "".join(note for note, applies in notes.items() if applies)
 
 
-class KeypointIndex:
-    """A k-d tree of many cameras' keypoints."""
+def proposals(queries: Floats, near: Neighbours, own_capture: int) -> Iterator[Proposal]:
+    """Yield the cameras whose keypoints are most like a shot's `queries`, best first, given their neighbours.
 
-    def __init__(self, rows: Floats, cameras: NDArray[np.int64]) -> None:
-        from scipy.spatial import KDTree
-
-        self._rows, self._cameras = rows[:, :VECTOR].copy(), cameras
-        self._tree = KDTree(rows[:, VECTOR:], leafsize=32)
-
-    def proposals(self, shot: Samples, own_cameras: range) -> Iterator[Proposal]:
-        """Yield the cameras whose keypoints are most like a shot's, best first."""
-        queries = keypoints.to_look_up(shot)
-        distances, rows = self._tree.query(
-            queries[:, VECTOR:], _NEIGHBOURS, eps=2, distance_upper_bound=_MAX_DISTANCE, workers=settings.cores()
+    A row of the index has its camera before the keypoint.
+    """
+    distances = near.distances
+    asked, rank = np.nonzero(np.isfinite(distances))
+    # A patch that many videos have, such as one of a workstation's background, has next to no vote.
+    weights = ((distances[asked, -1].clip(max=_MAX_DISTANCE) + 0.05) / (distances[asked, rank] + 0.05)) ** 2 - 0.95
+    rows, captures, facts = near.rows[asked, rank], near.captures[asked, rank], near.facts[asked, rank]
+    ours, theirs, cameras = queries[asked], facts[:, 1:], captures * MAX_CAMERAS + facts[:, 0].astype(np.int64)
+    scales = 1 / ours[:, [SCALE_DOWN, SCALE_ACROSS]]
+    scales[:, 1] *= ours[:, FLIP] * theirs[:, FLIP]
+    shifts = theirs[:, [DOWN, ACROSS]] - scales * ours[:, [DOWN, ACROSS]]
+    is_inside = (np.abs(shifts) < np.abs(np.abs(scales) - 1) / 2 + 0.12).all(axis=1)
+    hits = np.flatnonzero(is_inside & (captures != own_capture))
+    hits = hits[np.argsort(-weights[hits], kind="stable")]
+    closest = hits[np.unique(rows[hits], return_index=True)[1]]
+    named, owners = np.unique(cameras[closest], return_inverse=True)
+    ranked = []
+    for camera in named[np.argsort(-np.bincount(owners, weights[closest]), kind="stable")[:_MAX_PROPOSED]]:
+        own = hits[cameras[hits] == camera][:_MAX_VOTERS]
+        agree = (np.abs(shifts[own, None] - shifts[own]).max(axis=2) < 0.06) & (
+            np.abs(scales[own, None] / scales[own] - 1).max(axis=2) < 0.22
         )
-        asked, rank = np.nonzero(np.isfinite(distances))
-        # A patch that many videos have, such as one of a workstation's background, has next to no vote.
-        weights = ((distances[asked, -1].clip(max=_MAX_DISTANCE) + 0.05) / (distances[asked, rank] + 0.05)) ** 2 - 0.95
-        rows = rows[asked, rank]
-        ours, theirs, cameras = queries[asked], self._rows[rows], self._cameras[rows]
-        scales = 1 / ours[:, [SCALE_DOWN, SCALE_ACROSS]]
-        scales[:, 1] *= ours[:, FLIP] * theirs[:, FLIP]
-        shifts = theirs[:, [DOWN, ACROSS]] - scales * ours[:, [DOWN, ACROSS]]
-        is_inside = (np.abs(shifts) < np.abs(np.abs(scales) - 1) / 2 + 0.12).all(axis=1)
-        hits = np.flatnonzero(is_inside & ((cameras < own_cameras.start) | (cameras >= own_cameras.stop)))
-        hits = hits[np.argsort(-weights[hits], kind="stable")]
-        closest = hits[np.unique(rows[hits], return_index=True)[1]]
-        named, owners = np.unique(cameras[closest], return_inverse=True)
-        ranked = []
-        for camera in named[np.argsort(-np.bincount(owners, weights[closest]), kind="stable")[:_MAX_PROPOSED]]:
-            own = hits[cameras[hits] == camera][:_MAX_VOTERS]
-            agree = (np.abs(shifts[own, None] - shifts[own]).max(axis=2) < 0.06) & (
-                np.abs(scales[own, None] / scales[own] - 1).max(axis=2) < 0.22
-            )
-            # Each of their keypoints votes once, by its closest hit that agrees.
-            by_row = np.argsort(rows[own], kind="stable")
-            starts = np.unique(rows[own][by_row], return_index=True)[1]
-            votes = np.maximum.reduceat((agree * weights[own])[:, by_row], starts, axis=1).sum(axis=1)
-            merit = votes * weights[own] ** 0.5
-            first = merit.argmax()
-            is_apart = ~agree[first] | (np.abs(theirs[own, TIME] - theirs[own[first], TIME]) > 0.5)
-            seeds = own[[first, (merit * is_apart).argmax()]][: 1 + is_apart.any()]
-            alignments = [
-                Alignment(scales[hit], shifts[hit], float(ours[hit, TIME]), float(theirs[hit, TIME])) for hit in seeds
-            ]
-            ranked.append((-votes.max(), int(camera), alignments))
-        for place, (_, camera, alignments) in enumerate(sorted(ranked)):
-            yield Proposal(camera, alignments[: 2 if place < _SECOND_GUESSES else 1])
+        # Each of their keypoints votes once, by its closest hit that agrees.
+        by_row = np.argsort(rows[own], kind="stable")
+        starts = np.unique(rows[own][by_row], return_index=True)[1]
+        votes = np.maximum.reduceat((agree * weights[own])[:, by_row], starts, axis=1).sum(axis=1)
+        merit = votes * weights[own] ** 0.5
+        first = merit.argmax()
+        is_apart = ~agree[first] | (np.abs(theirs[own, TIME] - theirs[own[first], TIME]) > 0.5)
+        seeds = own[[first, (merit * is_apart).argmax()]][: 1 + is_apart.any()]
+        alignments = [
+            Alignment(scales[hit], shifts[hit], float(ours[hit, TIME]), float(theirs[hit, TIME])) for hit in seeds
+        ]
+        ranked.append((-votes.max(), int(camera), alignments))
+    for place, (_, camera, alignments) in enumerate(sorted(ranked)):
+        yield Proposal(camera, alignments[: 2 if place < _SECOND_GUESSES else 1])
 
 
 def can_match(shot: Shot) -> bool:

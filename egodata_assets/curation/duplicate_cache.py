@@ -13,7 +13,7 @@ from egodata_assets.core.records.release import Copy
 from egodata_assets.curation.duplicates import VERSION, DuplicateSearch
 
 FOLDER = f"{catalog.SNAPSHOTS}/copies"
-_PREFIX = f"{FOLDER}/000000."  # before every index, so that the first one replaces them
+_PREFIX = f"{FOLDER}/000000."
 _LEAST_WORTH_KEEPING, _MOST_KEPT = 8, 8
 # Others go by their row, so that an erased capture leaves no name in another's.
 _SCHEMA = pl.Schema(

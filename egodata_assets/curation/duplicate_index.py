@@ -1,9 +1,10 @@
 """Stores the index of the duplicate search beside the catalog, so that a large lake searches for each capture once."""
 
-from collections.abc import Collection, Mapping, Sequence
-from itertools import batched
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
 
-import numpy as np
 import polars as pl
 
 from egodata_assets import catalog
@@ -12,13 +13,15 @@ from egodata_assets.capture.fingerprints import FINGERPRINTS, Fingerprints
 from egodata_assets.core import progress
 from egodata_assets.core.errors import counted
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.lake.parts import PartedTable
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.core.records.release import Copy
+from egodata_assets.core.records.row_tables import table_of
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.curation import duplicates
 from egodata_assets.curation.duplicate_cache import FOLDER, cached
-from egodata_assets.curation.duplicates import DuplicateSearch, IndexEntry
-from egodata_assets.curation.plain_copies import ANCHOR_COLUMNS
+from egodata_assets.curation.duplicate_vectors import SegmentLostError, StoredVectors, vector_rows
+from egodata_assets.curation.duplicates import DuplicateSearch
 
 MAX_DIRECT_SEARCH = 500
 _SAVE_EVERY = 5000  # captures, so that an interrupted first search can resume
@@ -30,12 +33,9 @@ SCHEMA = pl.Schema(
         # A copy is named by a digest, so that an erased capture leaves no name in another's row.
         # `is_part` says that this capture has other shots too.
         "copies": pl.List(pl.Struct({"of": pl.String(), "evidence": pl.String(), "is_part": pl.Boolean()})),
-        "anchors": pl.Binary(),
-        "keypoints": pl.Binary(),
-        "runs": pl.Binary(),
     }
 )
-_RESULT_COLUMNS = ("id", "prints", "blind", "copies")
+STORED = PartedTable(FOLDER, SCHEMA, key="prints", suffix=f".v{duplicates.VERSION}.parquet")
 
 
 def copies_among(
@@ -76,10 +76,11 @@ def copies_of_fingerprints(lake: Lake, owners: Mapping[str, str]) -> DuplicateSe
     """
     if len(owners) <= MAX_DIRECT_SEARCH:
         return _search_directly(lake, owners)
-    table, trials = _load_index(lake, _RESULT_COLUMNS)[1], 0
-    if not owners.keys() <= set(table["prints"]):
-        table, trials = _update_index(lake, owners)
-    table = table.select(_RESULT_COLUMNS).with_columns(asked=pl.col("prints").is_in(list(owners)))
+    asked = pl.DataFrame([list(owners.values()), list(owners)], dict.fromkeys(("id", "prints"), pl.String))
+    table, trials = STORED.read(lake, STORED.revision(lake), SCHEMA.names()), 0
+    if table is None or not asked["prints"].is_in(table["prints"].implode()).all():
+        table, trials = _update_index(lake, asked)
+    table = table.with_columns(asked=pl.col("prints").is_in(asked["prints"].implode()))
     linked = table.filter(pl.col("copies").list.len() > 0, "asked")
     keys = {digest_of(key): key for key in linked["prints"]}
     evidence_by_pair, linked_outside, montages = {}, {}, set()
@@ -100,80 +101,69 @@ def copies_of_fingerprints(lake: Lake, owners: Mapping[str, str]) -> DuplicateSe
     return DuplicateSearch(pairs, unsearchable, trials + direct.trials, direct.montages | montages)
 
 
-def index_rows(searched: Sequence[tuple[str, str, IndexEntry]]) -> pl.DataFrame:
-    """Return the index's rows for these triples of capture, fingerprint key and index entry."""
-    rows: list[tuple[object, ...]] = [
-        (capture, key, entry.is_unsearchable, [], *(part.tobytes() for part in parts))
-        for capture, key, entry in searched
-        for parts in [(entry.anchors.astype(np.float32), entry.keypoints, entry.runs)]
-    ]
-    return pl.DataFrame(rows, SCHEMA, orient="row")
-
-
-def save_index(lake: Lake, number: int, table: pl.DataFrame) -> None:
-    """Store the index under this number, and delete older ones.
-
-    If another search took the number first, whatever its index lacks is searched again later.
-    """
-    key = f"{FOLDER}/{number:06d}.v{duplicates.VERSION}.parquet"
-    if catalog.write_table(lake, key, table):
-        for entry in (entry for entry in lake.store.list(FOLDER) if entry.key < key):
-            lake.store.delete(entry.key)
-
-
 def _search_directly(lake: Lake, owners: Mapping[str, str]) -> DuplicateSearch:
     keys = sorted(owners, key=lambda key: (owners[key], key))
     return cached(lake, keys, owners, lambda: duplicates.find_copies(keys, lambda key: Fingerprints.of(lake, key)))
 
 
-def _load_index(lake: Lake, columns: Sequence[str]) -> tuple[int, pl.DataFrame]:
-    """Return the newest index and its number. It is empty if it is damaged, or from another version of the search."""
-    key = max((entry.key for entry in lake.store.list(FOLDER)), default="")
-    number, _, rest = key.rpartition("/")[2].partition(".")
-    table = catalog.read_table(lake, key, SCHEMA, columns) if rest == f"v{duplicates.VERSION}.parquet" else None
-    return int(number) if number.isdecimal() else 0, SCHEMA.to_frame().select(columns) if table is None else table
+def _update_index(lake: Lake, asked: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """Search for the `prints` that the stored index lacks. Return its table, and the number of comparisons made.
+
+    Fingerprints that no capture has any more leave the index, unless they are asked for.
+    """
+    current = pl.concat([asked, catalog.read(lake, ("id", "prints")).drop_nulls()]).unique("prints")
+    trials, total = 0, None
+    with ExitStack() as showing:
+        while True:
+            stored = STORED.read(lake, last := STORED.revision(lake), SCHEMA.names())
+            searched = (SCHEMA.to_frame() if stored is None else stored).join(
+                current, "prints", "semi", maintain_order="left"
+            )
+            vectors = StoredVectors(lake, searched["prints"])
+            wanted = pl.concat([asked, searched["id", "prints"]]).filter(
+                ~pl.col("prints").is_in(vectors.names.implode())
+            )
+            if (new := wanted.unique("prints").sort("id", "prints")).is_empty():
+                return searched, trials
+            if total is None:
+                total = len(new)
+                advance = showing.enter_context(
+                    progress.task(f"Looking for copies of {counted(total, 'capture')}", total)
+                )
+            try:
+                rows, more = _search_for(lake, new := new.head(_SAVE_EVERY), searched, vectors)
+            except SegmentLostError:
+                continue
+            trials += more
+            if stored is None:
+                is_written: bool | None = STORED.write(lake, last, rows.sort("prints"))
+            else:
+                gone = stored.join(current, "prints", "anti")["prints"].to_list()
+                is_written = STORED.update(lake, last, rows, gone)
+            if is_written:  # or else another search got there first, and this one goes on from its result
+                STORED.delete_superseded(lake)
+                advance(len(new))
 
 
-def _update_index(lake: Lake, owners: Mapping[str, str]) -> tuple[pl.DataFrame, int]:
-    """Add the missing fingerprints to the stored index. Return it, and the number of comparisons made."""
-    number, table = _load_index(lake, tuple(SCHEMA))
-    current = [*owners, *catalog.read(lake, ("id", "prints"))["prints"].drop_nulls()]
-    table, trials = table.filter(pl.col("prints").is_in(current)), 0
-    seen = set(table["prints"])
-    new = sorted((capture, key) for key, capture in owners.items() if key not in seen)
-    with progress.task(f"Looking for copies of {counted(len(new), 'capture')}", len(new)) as advance:
-        for batch in batched(new, _SAVE_EVERY):
-            table, new_trials = _extend_index(lake, table, batch)
-            number, trials = number + 1, trials + new_trials
-            save_index(lake, number, table)
-            advance(len(batch))
-    return table, trials
-
-
-def _extend_index(lake: Lake, table: pl.DataFrame, new: Collection[tuple[str, str]]) -> tuple[pl.DataFrame, int]:
-    """Search for copies of new captures, and return the index with them added and the number of comparisons."""
-    added = [(capture, key, duplicates.index_entry(Fingerprints.of(lake, key))) for capture, key in new]
-    index = {
-        key: IndexEntry(
-            np.frombuffer(anchors, np.float32).reshape(-1, ANCHOR_COLUMNS),
-            np.frombuffer(keypoints, np.float32).reshape(-1, duplicates.KEYPOINT_COLUMNS),
-            np.frombuffer(runs, np.uint64),
-            unsearchable,
-        )
-        for key, anchors, keypoints, runs, unsearchable in table[
-            "prints", "anchors", "keypoints", "runs", "blind"
-        ].iter_rows()
-    }
-    index |= {key: entry for _, key, entry in added}
-    search = duplicates.find_new_copies(len(added), index, lambda key: Fingerprints.of(lake, key))
-    links = [
-        (key, {"of": digest_of(other), "evidence": copy.evidence, "is_part": (key, other) in search.montages})
-        for copy in search.copies
-        for key, other in (copy.captures, copy.captures[::-1])
-    ]
-    new_links = pl.DataFrame(links, {"prints": pl.String(), "more": SCHEMA["copies"].inner}, orient="row")  # type: ignore[attr-defined]
-    table = pl.concat([table, index_rows(added)]).join(
-        new_links.group_by("prints").agg("more"), "prints", "left", maintain_order="left"
+def _search_for(
+    lake: Lake, new: pl.DataFrame, searched: pl.DataFrame, vectors: StoredVectors
+) -> tuple[pl.DataFrame, int]:
+    """Search for copies of new captures, and store their vectors. Return the rows that change, and the comparisons."""
+    load = partial(Fingerprints.of, lake)
+    entries = dict(
+        zip(new["prints"], lake.map(lambda key: duplicates.index_entry(load(key)), new["prints"]), strict=True)
     )
-    joined = pl.concat_list("copies", pl.col("more").fill_null([]))
-    return table.with_columns(copies=joined).select(tuple(SCHEMA)), search.trials
+    search = duplicates.find_new_copies(len(entries), entries, load, vectors)
+    vectors.add(vector_rows([(capture, key, entries[key]) for capture, key in new.iter_rows()]))
+    links = defaultdict[str, list[dict[str, object]]](list)
+    for copy in search.copies:
+        for key, other in (copy.captures, copy.captures[::-1]):
+            links[key].append(
+                {"of": digest_of(other), "evidence": copy.evidence, "is_part": (key, other) in search.montages}
+            )
+    rows = {
+        key: {"id": capture, "blind": entries[key].is_unsearchable, "copies": []} for capture, key in new.iter_rows()
+    }
+    rows |= {row["prints"]: row for row in searched.filter(pl.col("prints").is_in([*links, *entries])).to_dicts()}
+    changed = [row | {"prints": key, "copies": [*row["copies"], *links[key]]} for key, row in rows.items()]
+    return table_of(changed, SCHEMA), search.trials

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import polars as pl
@@ -11,10 +13,13 @@ from numpy.typing import NDArray
 
 from egodata_assets.capture.fingerprints import Fingerprints
 from egodata_assets.core.records.release import Copy
-from egodata_assets.curation import altered_copies, keypoints
+from egodata_assets.curation import altered_copies, keypoints, plain_copies
+from egodata_assets.curation.altered_copies import MAX_CAMERAS
+from egodata_assets.curation.neighbours import Neighbours, Piece, Reach, VectorIndex
 from egodata_assets.curation.plain_copies import (
     ANCHOR_COLUMNS,
     CLEAR_MOTION,
+    Motion,
     anchors,
     candidate_matches,
     matching_overlap_s,
@@ -22,13 +27,25 @@ from egodata_assets.curation.plain_copies import (
 )
 from egodata_assets.curation.shots import Shot, cuts_of, shots_of
 
-VERSION = 2  # raising it makes a large lake search again
+VERSION = 3  # raising it makes a large lake search again
 KEYPOINT_COLUMNS = 1 + keypoints.COLUMNS
-_MAX_CAMERAS, _MAX_FRAMINGS, _CACHED = 128, 256, 32
+_CACHED, _QUERIES_AT_ONCE = 32, 200_000
 _LOOKED_UP_S, _MAX_FAILURES = 20, 6  # each such part of a shot is compared until that many proposals have failed
 _MIN_SHOT_S, _INSET_S = 0.5, np.array([0.1, -0.1])  # an offset is known only to a frame or two
 _MIN_SHARE_OF_RUNS, _MIN_RUNS = 0.5, 2
 _SAME_PICTURES, _SAME_STILL, _OTHER_CAMERA = "the same pictures", "the same still picture", ", in another camera"
+_COLUMNS = {"anchors": ANCHOR_COLUMNS, "keypoints": KEYPOINT_COLUMNS}
+
+type Column = Literal["anchors", "keypoints", "runs"]
+
+
+class StoredEntries(Protocol):
+    """Index entries that are not in memory."""
+
+    names: pl.Series
+
+    def pieces(self, column: Column) -> Iterator[tuple[bytes, NDArray[np.int64]]]:
+        """Yield one part of the entries in the order of `names`, some at a time, with each entry's size in bytes."""
 
 
 @dataclass(frozen=True)
@@ -83,17 +100,20 @@ def index_entry(fingerprints: Fingerprints, *, finds_altered: bool = True) -> In
 
 
 def find_new_copies(
-    new_count: int, known: Mapping[str, IndexEntry], load: Callable[[str], Fingerprints]
+    new_count: int,
+    known: Mapping[str, IndexEntry],
+    load: Callable[[str], Fingerprints],
+    stored: StoredEntries | None = None,
 ) -> DuplicateSearch:
-    """Return the copies of the last `new_count` captures in `known`, searching among all of them."""
-    unsearchable, first_new = [name for name in known if known[name].is_unsearchable], len(known) - new_count
+    """Return the copies of the last `new_count` captures in `known`, searching among all of them and the `stored`."""
+    unsearchable = [name for name in known if known[name].is_unsearchable]
     if not new_count:
         return DuplicateSearch([], unsearchable, 0)
-    search = _Search(known, load)
-    search.whole_pictures(range(first_new, len(known)))
-    search.altered_shots(range(first_new, len(known)))
-    for first, second, share in _pairs_with_same_actions([entry.runs for entry in known.values()], first_new):
-        search.evidence.setdefault((first, second), f"{share:.0%} of the same actions")
+    search = _Search(known, load, stored)
+    new = range(len(search.names) - new_count, len(search.names))
+    search.whole_pictures(new)
+    search.altered_shots(new)
+    search.same_actions(new)
     names = search.names
     copies = [Copy(captures=(names[a], names[b]), evidence=what) for (a, b), what in sorted(search.evidence.items())]
     return DuplicateSearch(copies, unsearchable, search.trials, search.montages())
@@ -112,8 +132,15 @@ def is_still_match(copy: Copy) -> bool:
 class _Search:
     """The comparisons of pictures in one search. A capture is known by its number in `names`."""
 
-    def __init__(self, known: Mapping[str, IndexEntry], load: Callable[[str], Fingerprints]) -> None:
-        self.names, self._entries, self.trials = list(known), list(known.values()), 0
+    def __init__(
+        self, known: Mapping[str, IndexEntry], load: Callable[[str], Fingerprints], stored: StoredEntries | None
+    ) -> None:
+        self.names = [*(stored.names.to_list() if stored else ()), *known]
+        self._stored, self._entries, self.trials = (
+            stored,
+            dict(enumerate(known.values(), len(self.names) - len(known))),
+            0,
+        )
         self.evidence: dict[tuple[int, int], str] = {}
         # For a capture, its copy and its camera: the numbers of the shots that they share.
         self._shared: dict[tuple[int, int, int], set[int]] = defaultdict(set)
@@ -124,47 +151,94 @@ class _Search:
 
     def whole_pictures(self, numbers: range) -> None:
         """Look for copies with the same framing and speed. Every frame counts, so a few are enough."""
-        from scipy.spatial import KDTree
 
-        index = np.vstack([np.zeros((0, ANCHOR_COLUMNS)), *(entry.anchors for entry in self._entries)])
-        index[:, 0] += np.repeat(np.arange(len(self.names)) * _MAX_FRAMINGS, [len(e.anchors) for e in self._entries])
-        tree = KDTree(index[:, 2:])
-        for number in numbers if len(index) else ():
-            for camera, ours in self._framings(number):
-                own = range(number * _MAX_FRAMINGS, (number + 1) * _MAX_FRAMINGS)
-                for proposed, offset_s, is_mirrored in candidate_matches(tree, index, own, motion_of(ours)):
-                    other, their_framing = divmod(proposed, _MAX_FRAMINGS)
-                    if _pair(number, other) in self.evidence:
-                        continue
-                    self.trials += 1
-                    their_camera, theirs = self._framings(other)[their_framing]
-                    is_letterboxed = any(side.pictures is side.unbarred for side in (ours, theirs))
-                    if seconds := matching_overlap_s(ours, theirs, offset_s, is_mirrored, is_letterboxed):
-                        notes = [", mirrored"] * is_mirrored + [", but for black bars"] * is_letterboxed
-                        notes += [_OTHER_CAMERA] * bool(camera or their_camera)
-                        self.evidence[_pair(number, other)] = f"{seconds:.1f} s of {_SAME_PICTURES}" + "".join(notes)
-                        self._share(number, other, camera, *(theirs.times_s[[0, -1]] - offset_s + _INSET_S))
-                        self._share(other, number, their_camera, *(ours.times_s[[0, -1]] + offset_s + _INSET_S))
+        def lookups() -> Iterator[tuple[tuple[int, int, Motion], NDArray[np.floating]]]:
+            for number in numbers:
+                for framing, (_, ours) in enumerate(self._framings(number)):
+                    yield (number, framing, motion := motion_of(ours)), plain_copies.to_look_up(motion)
+
+        for (number, framing, motion), near in self._look_up("anchors", plain_copies.REACH, lookups()):
+            for other, their_framing, offset_s, is_mirrored in candidate_matches(near, number, motion):
+                if _pair(number, other) in self.evidence:
+                    continue
+                self.trials += 1
+                (camera, ours), (their_camera, theirs) = (
+                    self._framings(number)[framing],
+                    self._framings(other)[their_framing],
+                )
+                is_letterboxed = any(side.pictures is side.unbarred for side in (ours, theirs))
+                if seconds := matching_overlap_s(ours, theirs, offset_s, is_mirrored, is_letterboxed):
+                    notes = [", mirrored"] * is_mirrored + [", but for black bars"] * is_letterboxed
+                    notes += [_OTHER_CAMERA] * bool(camera or their_camera)
+                    self.evidence[_pair(number, other)] = f"{seconds:.1f} s of {_SAME_PICTURES}" + "".join(notes)
+                    self._share(number, other, camera, *(theirs.times_s[[0, -1]] - offset_s + _INSET_S))
+                    self._share(other, number, their_camera, *(ours.times_s[[0, -1]] + offset_s + _INSET_S))
 
     def altered_shots(self, numbers: range) -> None:
         """Look for copies of each shot that are cropped, at another speed, in a montage or still."""
-        rows = np.vstack([entry.keypoints for entry in self._entries])
-        if not len(rows):
+
+        def lookups() -> Iterator[tuple[tuple[int, int, Shot, keypoints.Floats], NDArray[np.floating]]]:
+            for number in (
+                numbers if any(len(entry.keypoints) for entry in self._entries.values()) or self._stored else ()
+            ):
+                for camera, shots in enumerate(self._shots(number)):
+                    for shot in filter(altered_copies.can_match, shots):
+                        for start_s in np.arange(shot.fine.times_s[0], shot.fine.times_s[-1] - 0.3, _LOOKED_UP_S):
+                            if len((part := shot.fine.between(start_s, start_s + _LOOKED_UP_S)).times_s):
+                                queries = keypoints.to_look_up(part)
+                                yield (number, camera, shot, queries), queries[:, keypoints.VECTOR :]
+
+        for (number, camera, shot, queries), near in self._look_up("keypoints", altered_copies.REACH, lookups()):
+            failures = 0
+            for proposal in altered_copies.proposals(queries, near, number):
+                failures += not self._compare(number, camera, shot, proposal)
+                if failures == _MAX_FAILURES:
+                    break
+
+    def same_actions(self, numbers: range) -> None:
+        """Look for captures that share runs of actions. Of the stored ones, only those with such a run are kept."""
+        runs = {number: entry.runs for number, entry in self._entries.items()}
+        if not len(new := np.concatenate([runs[number] for number in numbers])):
             return
-        owners = np.repeat(np.arange(len(self.names)) * _MAX_CAMERAS, [len(e.keypoints) for e in self._entries])
-        index = altered_copies.KeypointIndex(rows[:, 1:], owners + rows[:, 0].astype(np.int64))
-        for number in numbers:
-            own = range(number * _MAX_CAMERAS, (number + 1) * _MAX_CAMERAS)
-            for camera, shots in enumerate(self._shots(number)):
-                for shot in filter(altered_copies.can_match, shots):
-                    for start_s in np.arange(shot.fine.times_s[0], shot.fine.times_s[-1] - 0.3, _LOOKED_UP_S):
-                        if not len((part := shot.fine.between(start_s, start_s + _LOOKED_UP_S)).times_s):
-                            continue
-                        failures = 0
-                        for proposal in index.proposals(part, own):
-                            failures += not self._compare(number, camera, shot, proposal)
-                            if failures == _MAX_FAILURES:
-                                break
+        for values, owners in self._stored_pieces("runs", np.uint64, 1):
+            sharing = np.unique(owners[np.isin(values[:, 0], new)])
+            spans = zip(
+                sharing.tolist(), owners.searchsorted(sharing), owners.searchsorted(sharing, "right"), strict=True
+            )
+            runs |= {number: values[first:end, 0].copy() for number, first, end in spans}
+        ordered = sorted(runs)
+        for first, second, share in _pairs_with_same_actions(
+            [*map(runs.__getitem__, ordered)], len(runs) - len(numbers)
+        ):
+            self.evidence.setdefault((ordered[first], ordered[second]), f"{share:.0%} of the same actions")
+
+    def _look_up[T](
+        self, column: Column, reach: Reach, lookups: Iterator[tuple[T, NDArray[np.floating]]]
+    ) -> Iterator[tuple[T, Neighbours]]:
+        """Yield the neighbours of each group of vectors. Many are looked up together, as that reads the whole index."""
+
+        def pieces() -> Iterator[Piece]:
+            yield from self._stored_pieces(column, np.float32, _COLUMNS[column])
+            rows = [getattr(entry, column) for entry in self._entries.values()]
+            yield np.vstack(rows), np.repeat(list(self._entries), [*map(len, rows)])
+
+        index, waiting, queries = VectorIndex(pieces, reach), list[tuple[T, NDArray[np.floating]]](), 0
+        for lookup in chain(lookups, [None]):
+            if lookup:
+                waiting.append(lookup)
+                queries += len(lookup[1])
+            if not lookup or queries >= _QUERIES_AT_ONCE:
+                yield from zip((what for what, _ in waiting), index.nearest([own for _, own in waiting]), strict=True)
+                waiting, queries = [], 0
+
+    def _stored_pieces(
+        self, column: Column, kind: type[np.number], width: int
+    ) -> Iterator[tuple[Any, NDArray[np.int64]]]:
+        first = 0
+        for data, sizes in self._stored.pieces(column) if self._stored else ():
+            rows = np.frombuffer(data, kind).reshape(-1, width)
+            yield rows, np.repeat(first + np.arange(len(sizes)), sizes // (width * rows.itemsize))
+            first += len(sizes)
 
     def montages(self) -> frozenset[tuple[str, str]]:
         """Return each capture that has a shot which its copy lacks, with that copy."""
@@ -176,7 +250,7 @@ class _Search:
 
     def _compare(self, number: int, camera: int, ours: Shot, proposal: altered_copies.Proposal) -> bool:
         """Return whether a shot is in the proposed camera, and note it if so."""
-        other, their_camera = divmod(proposal.camera, _MAX_CAMERAS)
+        other, their_camera = divmod(proposal.camera, MAX_CAMERAS)
         if ours.number in self._shared.get((number, other, camera), ()):
             return True
         for guess in proposal.alignments:
@@ -201,7 +275,7 @@ class _Search:
 
     def _may_match_still(self, *cameras: tuple[int, int]) -> bool:
         """Return whether a still shot can say anything of two captures. An idle camera of a busy take does not."""
-        if all(len(self._entries[number].runs) >= _MIN_RUNS for number, _ in cameras):
+        if all(len(self._load(number).runs) >= _MIN_RUNS for number, _ in cameras):
             return False
         is_still = [all(shot.is_still for shots in self._shots(number) for shot in shots) for number, _ in cameras]
         has_cuts = [len(self._shots(number)[camera]) > 1 for number, camera in cameras]
@@ -222,7 +296,7 @@ def _pair(one: int, other: int) -> tuple[int, int]:
 
 
 def _cameras(fingerprints: Fingerprints) -> list[Fingerprints]:
-    return fingerprints.cameras[:_MAX_CAMERAS]
+    return fingerprints.cameras[:MAX_CAMERAS]
 
 
 def _framings(fingerprints: Fingerprints) -> list[tuple[int, Fingerprints]]:

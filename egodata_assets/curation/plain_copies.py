@@ -5,21 +5,21 @@ Two attempts at one workstation share their background and differ in what moves,
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from egodata_assets.capture.fingerprints import Fingerprints
-from egodata_assets.core import settings
 from egodata_assets.core.geometry.rotations import Numbers
+from egodata_assets.curation.neighbours import Neighbours, Reach
 
 _MOTION_LAG_S, _ANCHOR_EVERY_S = 0.4, 1.0  # motion is a frame minus the one this much earlier
 _FREQUENCIES = [(down, across) for down in range(5) for across in range(5) if 0 < down + across < 6]
 _MIRRORED = np.array([(-1) ** across for _, across in _FREQUENCIES])
 _MIN_MOTION, CLEAR_MOTION = 0.5, 1.5  # in levels of 255, as a root mean square
-_NEIGHBOURS, _MAX_DISTANCE, _MAX_CANDIDATES = 4, 0.5, 12
+REACH = Reach(facts=2, neighbours=4, max_distance=0.5, slack=1, leaf_size=10)
+_MAX_CANDIDATES = 12
 _MIN_FRAMES, _MIN_OVERLAP, _MAX_COMPARED_FRAMES = 6, 0.25, 300
 _MAX_MOTION_ERROR, _MAX_LEVEL_ERROR = 0.3, 12
 _MAX_LEVEL_ERROR_LETTERBOXED = 24  # the bars' edges are known only to a pixel, which shifts the picture
@@ -62,30 +62,32 @@ def _nearest(times_s: Numbers, wanted_s: Numbers) -> np.ndarray[tuple[int], np.d
     return np.searchsorted((times_s[1:] + times_s[:-1]) / 2 + 1e-6, wanted_s)
 
 
-def candidate_matches(tree: Any, index: Numbers, own: range, motion: Motion) -> Iterator[tuple[int, float, bool]]:
-    """Yield candidate matches, best first: the other framing's number, its time offset, and whether it is mirrored."""
-    tables = []
-    for is_mirrored in (False, True):
-        vectors = motion.vectors * _MIRRORED if is_mirrored else motion.vectors
-        distances, rows = tree.query(
-            vectors, _NEIGHBOURS, eps=1, distance_upper_bound=_MAX_DISTANCE, workers=settings.cores()
-        )
-        queries, neighbours = np.nonzero(np.isfinite(distances))
-        hits = index[rows[queries, neighbours]]
-        columns = {"other": hits[:, 0].astype(int), "offset_s": hits[:, 1] - motion.times_s[queries]}
-        tables.append(
-            pl.DataFrame(columns | {"distance": distances[queries, neighbours]}).with_columns(mirrored=is_mirrored)
-        )
+def to_look_up(motion: Motion) -> Numbers:
+    """Return the vectors with which a framing is looked up: as they are, and then mirrored."""
+    return np.vstack([motion.vectors, motion.vectors * _MIRRORED])
+
+
+def candidate_matches(near: Neighbours, own: int, motion: Motion) -> Iterator[tuple[int, int, float, bool]]:
+    """Yield candidate matches, best first: the other capture, its framing and time offset, and if it is mirrored."""
+    queries, ranks = np.nonzero(np.isfinite(near.distances) & (near.captures != own))
+    (framings, times_s), frames = near.facts[queries, ranks].T, len(motion.times_s)
+    hits = pl.DataFrame(
+        {
+            "other": near.captures[queries, ranks],
+            "framing": framings.astype(int),
+            "offset_s": times_s - np.tile(motion.times_s, 2)[queries],
+            "distance": near.distances[queries, ranks],
+            "mirrored": queries >= frames,
+        }
+    )
     best = (
-        pl.concat(tables)
-        .filter(~pl.col("other").is_between(own.start, own.stop, closed="left"))
-        .sort("distance", "other", "offset_s", "mirrored")
-        .group_by("other", "mirrored", (pl.col("offset_s") * 5).round().alias("near"), maintain_order=True)
+        hits.sort("distance", "other", "framing", "offset_s", "mirrored")
+        .group_by("other", "framing", "mirrored", (pl.col("offset_s") * 5).round().alias("near"), maintain_order=True)
         .agg(pl.col("offset_s").first(), weight=(1 / (pl.col("distance") + 0.02) ** 2).sum())
         .sort("weight", descending=True, maintain_order=True)
-        .filter(pl.int_range(pl.len()).over("other") < 3)
+        .filter(pl.int_range(pl.len()).over("other", "framing") < 3)
     )
-    return best.head(_MAX_CANDIDATES).select("other", "offset_s", "mirrored").iter_rows()
+    return best.head(_MAX_CANDIDATES).select("other", "framing", "offset_s", "mirrored").iter_rows()
 
 
 def matching_overlap_s(

@@ -100,9 +100,9 @@ class PartedTable:
 
     def delete_superseded(self, lake: Lake) -> None:
         """Delete the files that the latest revision does not need. A reader who loses one must list them again."""
-        entries = lake.store.list(self.folder)
-        if revisions := self.revisions(entries):
-            lake.map(lake.store.delete, [entry.key for entry in entries if entry not in revisions[-1].entries])
+        entries = [entry for entry in lake.store.list(self.folder) if self.revisions([entry])]
+        needed = [entry for revision in self.revisions(entries)[-1:] for entry in revision.entries]
+        lake.map(lake.store.delete, [entry.key for entry in entries if entry not in needed])
 
     def replaced(self, table: pl.DataFrame, rows: pl.DataFrame, changed: pl.Series) -> pl.DataFrame:
         """Return a table with `rows` in place of those whose keys have `changed`."""
