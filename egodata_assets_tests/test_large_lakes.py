@@ -7,9 +7,10 @@ from egodata_assets import catalog
 from egodata_assets.capture.ingest import inbox, listing
 from egodata_assets.cli import status
 from egodata_assets.core.lake import bookmarks
-from egodata_assets.curation import duplicate_index
+from egodata_assets.curation import duplicate_index, duplicate_vectors
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import versions
+from egodata_assets.release.candidates import table as candidates
 from egodata_assets.reports import cache
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import make_report
@@ -22,6 +23,7 @@ from egodata_assets_tests.release.test_copies import panning
 def large(platform, monkeypatch):
     platform.program(privacy={"redact": []}, export={"width": 64, "height": 48})
     monkeypatch.setattr(duplicate_index, "MAX_DIRECT_SEARCH", 0)
+    monkeypatch.setattr(candidates, "FEWEST_STORED", 1)
     monkeypatch.setattr(listing, "MIN_UPLOADS_TO_CACHE", 1)
     monkeypatch.setattr(inbox, "SETTLE_S", 0)
 
@@ -46,10 +48,14 @@ def test_a_capture_is_searched_for_once_and_a_later_copy_is_still_found(platform
     pan(platform, "b-copy", 1, 6)
     both = [("a", "a-copy"), ("b", "b-copy")]
     assert copies(platform)[0] == both
-    (index,) = (platform.home / "lake" / duplicate_index.FOLDER).iterdir()
+    (index,) = (platform.home / "lake" / duplicate_index.FOLDER).glob("*.parquet")
     index.chmod(0o644)
     index.write_bytes(index.read_bytes()[:-40])
     assert copies(platform)[0] == both
+
+    platform.lake.purge(duplicate_vectors.FOLDER)
+    pan(platform, "c", 0, 8)
+    assert {"a", "a-copy"} & {one for one, other in copies(platform)[0] if other == "c"}
 
 
 def test_a_taken_upload_is_passed_over_until_a_file_of_it_changes(platform):

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, compress
 from typing import Any
@@ -27,6 +27,8 @@ from egodata_assets.core.records.release import Contents, Excluded
 from egodata_assets.core.records.rows import Rows
 from egodata_assets.maintenance.erasure.traces import Traces
 from egodata_assets.release import plan_tables, versions
+from egodata_assets.release.candidates import table as candidates
+from egodata_assets.release.candidates.schema import FREE_TEXTS
 from egodata_assets.sources import labels
 
 ERASED = "(erased)"
@@ -113,20 +115,32 @@ def _is_record(key: str) -> bool:
 
 def scrub_catalog(lake: Lake, captures: Collection[str], traces: Traces) -> None:
     """Remove the captures' rows, and the erased names in other rows, from every snapshot of the catalog."""
-    for entry in lake.store.list(catalog.SNAPSHOTS):
+    _rewrite_tables(
+        lake, catalog.SNAPSHOTS, lambda table: _scrub_rows(table.filter(~pl.col("id").is_in(list(captures))), traces)
+    )
+
+
+def scrub_candidates(lake: Lake, traces: Traces) -> None:
+    """Remove the candidates that may have an erased name. A plan makes them again, from the scrubbed records."""
+    if clues := [*traces.named.clues, *traces.personal.clues, *traces.certain.clues]:
+        has_clue = pl.any_horizontal(text.str.contains_any(clues, ascii_case_insensitive=True) for text in FREE_TEXTS)
+        _rewrite_tables(lake, candidates.STORED.folder, lambda table: table.filter(~has_clue.fill_null(False)))
+
+
+def _rewrite_tables(lake: Lake, folder: str, change: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
+    for entry in lake.store.list(folder):
         try:
-            table = pl.read_parquet(original := lake.store.read(entry.key) or b"")
-            kept = table.filter(~pl.col("id").is_in(list(captures)))
+            kept = change(table := pl.read_parquet(original := lake.store.read(entry.key) or b""))
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             lake.store.purge(entry.key)
             continue
-        if not (kept := _scrub_rows(kept, traces)).equals(table):
+        if not kept.equals(table):
             if has_own_checksum([original]):
                 lake.store.rewrite(entry.key, as_parquet(kept), lake.scratch)
             else:  # a damaged table must not get a fresh checksum
                 kept.write_parquet(data := io.BytesIO())
                 lake.store.rewrite(entry.key, data.getvalue(), lake.scratch)
-    for version in lake.store.earlier(catalog.SNAPSHOTS):  # superseded snapshots that a bucket still keeps
+    for version in lake.store.earlier(folder):  # superseded snapshots that a bucket still keeps
         lake.store.purge_version(version)
 
 

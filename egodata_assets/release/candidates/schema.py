@@ -113,3 +113,18 @@ SCHEMA = pl.Schema(
         **{f"terms_{right}": _TEXT for right in Right},
     }
 )
+# The texts in which someone other than the capture's own people may be named, for an erasure to look through.
+FREE_TEXTS = (
+    *map(pl.col, ("held_because", "obstacles", "privacy_blocker", "privacy", "traits")),
+    *(pl.col(f"{prefix}_{right}") for prefix in ("grant", "terms") for right in Right),
+    *(
+        pl.col(column).list.eval(pl.element().struct.field(field)).list.join("\n")
+        for column, field in (
+            ("episodes", "details"),
+            ("episode_links", "details"),
+            ("left_out", "reason"),
+            ("titles", "title"),
+            ("label_counts", "step"),
+        )
+    ),
+)

@@ -1,0 +1,132 @@
+"""A large lake plans from its stored candidates, which must never be behind a decision."""
+
+from datetime import timedelta
+
+import polars as pl
+import pytest
+
+from benchmarks.scale_steps import requests
+from egodata_assets import catalog
+from egodata_assets.capture import attribution, ledger, rights
+from egodata_assets.core.records.base import digest_of, now
+from egodata_assets.core.records.release import ReleasedEpisode
+from egodata_assets.core.records.rights import RightsDecision
+from egodata_assets.core.records.row_tables import json_of
+from egodata_assets.core.records.rows import Rows
+from egodata_assets.pipeline.run import CaptureRun, user_programs
+from egodata_assets.release import plan_rows, pseudonyms
+from egodata_assets.release.candidates import table as candidates
+from egodata_assets.release.plan import make_plan
+from egodata_assets_tests import factories as make
+from egodata_assets_tests.privacy.lakes import contents_of
+
+
+@pytest.fixture
+def lake(platform, monkeypatch, tmp_path):
+    platform.program(privacy={"redact": []}, export={"width": 64, "height": 48})
+    for number, name in enumerate(("Ada Quist", "Bo Lindgren", "Cy Moreau")):
+        video = make.video(tmp_path / f"{number}.mp4", 6, first=1000 * number)
+        platform.ingest(video, id=f"k{number}", contributor=name, task="Hand the cup to Bo Lindgren")
+    monkeypatch.setattr(candidates, "FEWEST_STORED", 1)
+    catalog.update(platform.lake)
+    candidates.refresh(platform.lake)
+    return platform.lake
+
+
+def plan_of(lake):
+    return make_plan(lake, user_programs(), "ego", "1", {}, {}).plan
+
+
+def left_out(lake):
+    return {each.capture: each.code for each in plan_of(lake).excluded}
+
+
+def test_a_plan_opens_no_capture_and_is_what_the_records_give(lake, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(candidates, "row_of_capture", lambda *_: pytest.fail("a capture was opened"))
+        from_the_table = plan_of(lake)
+        with requests() as asked:
+            candidates.refresh(lake)
+    lake.purge(candidates.STORED.folder)
+
+    assert from_the_table.model_dump_json() == plan_of(lake).model_dump_json()
+    assert (len(from_the_table.episodes), asked["PUT"]) == (3, 0)
+
+
+def test_a_decision_whose_marker_was_lost_still_counts(lake):
+    def withdraw(log):
+        lake.append(log, RightsDecision(action="withdraw", rights="all", by="Robin", at=now()))
+
+    withdraw(ledger.contributor_rights("Ada Quist"))
+    assert left_out(lake) == {"k0": "rights"}
+    withdraw(ledger.capture_rights("k2"))
+    assert left_out(lake) == {"k0": "rights", "k2": "rights"}
+    lake.append(ledger.capture_rights("k2"), RightsDecision(action="grant", rights="all", by="Robin", at=now()))
+    withdraw(ledger.contributor_rights("bo-lindgren"))
+    attribution.index_spelling(lake, "contributor", "bo-lindgren")
+    assert left_out(lake) == {"k0": "rights", "k1": "rights"}
+
+
+def test_a_right_that_ends_after_the_row_was_stored_keeps_the_capture_out(lake, monkeypatch):
+    end = now() + timedelta(days=1)
+    lake.append(
+        ledger.capture_rights("k1"), RightsDecision(action="grant", rights="all", by="R", expires=end, at=now())
+    )
+    assert left_out(lake) == {}
+    for module in (candidates, rights):
+        monkeypatch.setattr(module, "now", lambda: end)
+    assert left_out(lake) == {"k1": "rights"}
+
+
+def test_a_new_verdict_or_another_key_for_pseudonyms_outdates_the_row(lake, platform):
+    before = plan_of(lake).pinned["k0"].pseudonyms
+    platform.amend("k1", {"task": "Pour"})
+    assert CaptureRun(lake, user_programs(), "k1").state.episodes[0].task == "Pour"
+    lake.purge(pseudonyms.KEY)
+
+    plan = plan_of(lake)
+
+    assert plan.episodes.by_id["k1.000"].task == "Pour"
+    assert plan.pinned["k0"].pseudonyms["contributor"] != before["contributor"]
+
+
+@pytest.mark.usefixtures("without_runs")
+def test_an_erased_person_is_in_no_stored_row(lake, platform, egodata):
+    def places():
+        tables = {path: data for path, data in contents_of(platform.home / "lake").items() if "catalog/" in str(path)}
+        return [path for path, data in tables.items() if b"lindgren" in data.lower()]
+
+    assert any("candidates" in str(path) for path in places())
+    egodata("erase", "--contributor", "Bo Lindgren", "--why", "asked", "--yes")
+
+    rows = candidates.STORED.read(lake, candidates.STORED.revision(lake), candidates.SCHEMA.names())
+    assert "lindgren" not in rows.write_json().lower()
+    assert list(plan_of(lake).pinned) == ["k0", "k2"]
+
+
+def test_rows_give_the_records_and_the_digest_that_pydantic_and_json_do():
+    texts = ['a "quoted" \\ back', "naïve 漢字 🙂", "line\nbreak\x7f\x01", "", "$1 {}"]
+    records = [
+        ReleasedEpisode(
+            id=f"e{n}",
+            capture="k",
+            split="train",
+            index=n,
+            task=text,
+            later_tasks={9: text, 10: "b"},
+            outcome="success",
+            first_step=0,
+            frames=20,
+            start_ns=-(2**62),
+            objects=(text,),
+            terminal_state=text or None,
+            moments=[{"kind": "recovery", "at_ns": n, "reason": text}],
+        )
+        for n, text in enumerate(texts)
+    ]
+    rows = Rows.in_table(ReleasedEpisode, Rows.of(ReleasedEpisode, records).table)
+
+    assert [record.model_dump_json() for record in rows] == [record.model_dump_json() for record in records]
+    assert plan_rows.digest_of_plan("x", plan_rows.episodes_as_json(rows), None) == digest_of("x", records, None)
+    older = rows.table.drop("objects", "review").filter(pl.col("index") == 0)
+    assert ReleasedEpisode.model_validate_json(json_of(ReleasedEpisode, older)[0]).objects == ()
