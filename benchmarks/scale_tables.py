@@ -30,7 +30,7 @@ from egodata_assets.release.candidates import table as candidates
 from egodata_assets.release.pseudonyms import Pseudonyms
 
 _TEMPLATES = {"plain": 0, "labelled": 1, "truncated": 7, "unlicensed": 13}  # the number of a capture of each kind
-_REAL_ENTRIES, _PER_BATCH = 2000, 20_000
+_REAL_ENTRIES, _PER_BATCH, _MOST_OPENED = 2000, 20_000, 5000
 _CAPTURE = re.compile(r"(?:^|/)k(\d{6})(?:/|$)")
 
 
@@ -148,6 +148,7 @@ def records_on_demand(size):
         def call(store, key="", *arguments, **options):
             if (match := _CAPTURE.search(key)) and (number := int(match[1])) not in made:
                 made.add(number)
+                assert len(made) < _MOST_OPENED, "a step opens the captures one by one"
                 for root in (store.root, untouched()):
                     if not (root / ledger.states(lakes.name_of(number))).exists():
                         models[lakes.kind_of(number)].clone_into(root, number, size)

@@ -56,7 +56,7 @@ def verdict_keys(lake: Lake, programs: Programs, captures: Sequence[str], name: 
 
 def _stored_verdict(
     lake: Lake, programs: Programs, capture: str, name: str | None
-) -> ProgramVerdict | tuple[str, Program]:
+) -> ProgramVerdict | tuple[str, "Program"]:
     """Return the verdict if a current one is stored, or else the key for it and the program to judge by."""
     number, home_verdict = ledger.current_state(lake, capture)
     if home_verdict is None:

@@ -11,7 +11,7 @@ from egodata_assets.capture.annotations.builder import Annotations
 from egodata_assets.capture.episodes.cutting import NO_TASK
 from egodata_assets.capture.episodes.reviews import is_within
 from egodata_assets.core.records.base import Origin
-from egodata_assets.core.records.labels import STEPS, SUBTASK
+from egodata_assets.core.records.labels import SPOKEN, STEPS, SUBTASK
 from egodata_assets.core.records.release import ReleasedEpisode, Split
 from egodata_assets.core.records.row_tables import row_of
 from egodata_assets.core.records.state import CaptureState, Episode
@@ -32,6 +32,7 @@ def episode_columns(
     `labels` are those that are exported. `annotations` are all of them, since any can select an episode.
     """
     rows, parts, has_labels = [], [], bool(labels.annotations.labels)
+    has_words = any(entry.label.kind in (SUBTASK, *SPOKEN) for entry in labels.annotations.labels)
     mentioned = names.in_ids([episode.id for episode in state.episodes])
     for episode in state.episodes:
         for part in _parts_of(state, labels.scrubber.scrub_episode(episode), labels.view.result.grid):
@@ -40,7 +41,7 @@ def episode_columns(
                 "part_of": None if part.id == episode.id else episode.id,
                 "course": episode.course,
                 "review_reason": episode.review.reason,
-                "has_language": has_labels and labels.language_as_written(part) != Language(),
+                "has_language": has_words and labels.language_as_written(part) != Language(),
                 "mentioned": names.in_ids([episode.id]) if mentioned else (),
             }
             rows.append({name: values[name] for name in SPAN} | {"details": to_json(details).decode()})
