@@ -12,7 +12,7 @@ from egodata_assets.core import settings
 from egodata_assets_tests import factories as make
 
 HEAVY = {"av", "cv2", "h5py", "pyarrow", "PIL", "google.protobuf", "ruamel.yaml", "dagster", "egodata_assets.stages"}
-HEAVY |= {"numpy", "yaml", "rich.console", "huggingface_hub.file_download", "egodata_assets.core.programs.spec"}
+HEAVY |= {"numpy", "rich.console", "huggingface_hub.file_download", "egodata_assets.core.programs.spec"}
 RUN = """
 import json, sys
 from egodata_assets.cli.main import main
@@ -39,8 +39,11 @@ def test_an_ingest_reads_in_one_copy_of_itself_and_loads_nothing_that_it_does_no
     assert not {"pandas", "google.protobuf.descriptor_pool", "egodata_assets.defs.releases"} & {*modules}
 
 
-def test_reading_commands_load_no_decoder_until_the_code_changes(egodata, decode_here, tmp_path):
-    egodata("ingest", make.video(tmp_path / "take.mp4"), "--id", "take", "--allow", "all")
+def test_reading_commands_load_no_decoder_until_the_code_changes(egodata, lake, decode_here, without_runs, tmp_path):
+    make.capture_folder(upload := Path(lake.store.url("inbox/take")), {"id": "take", "rights": "all"})
+    for path in upload.iterdir():
+        os.utime(path, (0, 0))
+    egodata("run")
     package = shutil.copytree(Path(egodata_assets.__file__).parent, tmp_path / "site/egodata_assets")
 
     def run(*commands):

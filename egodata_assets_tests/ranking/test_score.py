@@ -109,8 +109,9 @@ def test_video_alone_is_listed_last_with_no_score(platform, egodata, tmp_path):
 
 def test_sql_show_and_the_report_have_scores_though_score_never_ran(captures, egodata, tmp_path, home):
     (worst,) = egodata("query", "SELECT * FROM scores ORDER BY score LIMIT 1", "--json").json
-    (shown,) = egodata("show", captures[BAD], "--json").json["scores"]
     assert not tables(home)
+    (shown,) = egodata("show", captures[BAD], "--json").json["scores"]
+    assert len(tables(home)) == 1  # so that the next `show` need not score again
     summary = egodata("report", "--out", tmp_path / "report", "--json").json["programs"][0]["scores"]
 
     assert worst["capture"] == summary["worst"][0]["capture"] == captures[BAD]

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from operator import attrgetter
-from pathlib import Path
 
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.records.base import Record
@@ -114,10 +113,11 @@ class InboxListing:
         return [entry for entry in self.entries[own : own + 1] if entry.key == upload] or self.entries[first:end]
 
     def remember(self, uploads: Collection[str], *, however_few: bool = False) -> None:
-        """Add uploads to the cache."""
+        """Add uploads to the cache. A large cache is rewritten only for many."""
         new = [key for key in uploads if key in self.digests]
         files = sum(len(self.files_of(key)) for key in new)
-        if are_many(len(new), files, is_whole=self.is_whole) or (new and however_few):
+        is_small = len(self.known.digests) < MIN_UPLOADS_TO_CACHE
+        if are_many(len(new), files, is_whole=self.is_whole) or (new and (however_few or is_small)):
             kept = self.passed_over.values() if self.is_whole else self.known.digests
             _store(self.lake, self.known.number + 1, [*kept, *(self.digests[key] for key in new)])
 
@@ -136,5 +136,6 @@ def _store(lake: Lake, number: int, digests: list[str]) -> None:
 
 
 def is_known_empty(lake: Lake) -> bool:
-    """Return whether a local inbox is empty. Scanning one needs every reader, and this costs less than their import."""
-    return lake.is_local and not any(Path(lake.store.url(INBOX)).glob("*"))
+    """Return whether the inbox is empty but for a few uploads that were taken in. A scan imports every reader."""
+    entries, has_more = lake.store.page(INBOX, "", MANY_FILES)
+    return not has_more and not (entries and InboxListing.among(lake, INBOX, entries, Known.read(lake)).open)
