@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import random
+import re
 from collections import Counter
 from unittest import mock
 
@@ -55,7 +56,9 @@ class FaultRun:
             self._the_release_is_a_quiet_runs(lake)
             self._only_history_goes_with_the_database(lake)
         assert not self.site.network.denied, f"the pipeline's policy refused {self.site.network.denied[:5]}"
-        replacing = [path for path in self.site.network.unconditional if "/dagster-logs/" not in path]
+        replacing = [
+            path for path in self.site.network.unconditional if not re.search("/(dagster-logs|lake/taken)/", path)
+        ]
         assert not replacing, f"the bucket's policy would refuse these writes: {replacing[:5]}"
 
     def upload(self, capture, name=None):
@@ -195,7 +198,11 @@ class FaultRun:
 
     def _only_history_goes_with_the_database(self, lake):
         self.say("deleting Dagster's database")
-        site, before = self.site, self._objects()
+
+        def objects():  # an upload that was taken in may move
+            return {key: value for key, value in self._objects().items() if not re.match("lake/(inbox|taken)/", key)}
+
+        site, before = self.site, objects()
         site.kill("daemon")
         site.sql("drop database dagster with (force)", database="postgres")
         site.sql("create database dagster", database="postgres")
@@ -207,7 +214,7 @@ class FaultRun:
         self.uploaded.append(self.latecomer)
         site.wait_for(lambda: not self.unjudged(), "a verdict after the database was deleted", every_s=2)
         assert {key for (key,) in site.sql("select partition from runs")} - {None} == {self.latecomer}
-        after = self._objects()
+        after = objects()
         assert before.items() <= after.items(), "an object was changed or removed"
         again = [key for key in after.keys() - before.keys() if "take-" in key and self.latecomer not in key]
         assert not again, f"these were computed again: {again[:5]}"

@@ -132,7 +132,7 @@ class Topology:
         """Those that hold a claim, which is a lock in Postgres."""
         query = "select client_port from pg_locks join pg_stat_activity using (pid) where locktype = 'advisory'"
         ports, found = {port for (port,) in self.sql(query)}, set()
-        for worker in WORKERS if ports else ():
+        for worker in self.processes.keys() & WORKERS if ports else ():
             with suppress(psutil.NoSuchProcess):
                 family = psutil.Process(self.processes[worker].pid).children(recursive=True)
                 if ports & {connection.laddr.port for each in family for connection in each.net_connections("tcp4")}:
