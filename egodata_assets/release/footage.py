@@ -70,7 +70,7 @@ def black_footage(like: Clip, frames: int, path: Path) -> Footage:
     """Encode black frames in the format of another clip, to stand in for a missing camera."""
     planes = np.full((like.height * 3 // 2, like.width), 128, np.uint8)
     planes[: like.height] = 16
-    with encoder(path, like.width, like.height, like.rate_hz, like.encoding) as write:
+    with encoder(path, like.width, like.height, like.rate_hz, like.encoding, threads=1) as write:
         for _ in range(frames):
             write(VideoFrame.from_ndarray(planes, format="yuv420p"))
     return Footage(like.model_copy(update={"frames": frames, "copied": None}), path, None, range(frames))

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.subprocesses import ProcessDiedError
 from egodata_assets.maintenance.integrity import garbage
@@ -116,6 +117,25 @@ def test_a_build_that_was_killed_does_only_the_shards_that_it_had_not_finished(d
     assert platform.load(release).num_episodes == 6
 
 
+def test_a_new_version_redoes_only_the_shard_whose_labels_changed(done, platform):
+    first = platform.export("game")
+    platform.label("b", "start_s,end_s,text,layer\n0.1,0.2,grasp,subtask\n")
+
+    second = platform.export("game", "2")
+
+    assert len(done) == 4
+    assert pl.read_parquet(platform.folder(second) / "labels/train")["text"].to_list() == ["grasp", "reach"]
+    video = f"lerobot/train/videos/{SCREEN}/chunk-000/file-000.mp4"
+    assert (platform.folder(first) / video).samefile(platform.folder(second) / video)
+
+
+def test_a_file_that_was_edited_in_one_version_does_not_reach_the_next(done, platform):
+    next(platform.folder(platform.export("game")).rglob("*.mp4")).write_bytes(b"edited")
+
+    with pytest.raises(StorageError, match="no longer has its checksum"):
+        platform.export("game", "2")
+
+
 def test_a_shard_is_left_to_whoever_has_claimed_it_until_that_claim_ends(done, platform):
     class OneIsTaken(running.Workers):
         """The first shard is refused twice, as if its worker then died."""
@@ -173,7 +193,7 @@ def test_fsck_checks_shards_and_gc_removes_them_without_harm_to_the_release(done
     values = next(Path(lake.store.url(running.FOLDER)).rglob("values.npz"))
     values.write_bytes(b"damaged")
     assert [damage.remedy for damage in IntegrityCheck(lake).damage] == ["discard"]
-    assert [item.kind for item in garbage.find(lake, 3600).recent if item.kind == "shards"] == ["shards"]
+    assert garbage.find(lake, 3600).garbage == []
 
     list(garbage.remove(lake, garbage.find(lake, 0).garbage))
 

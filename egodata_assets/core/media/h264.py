@@ -32,7 +32,15 @@ def create_mp4(path: Path, rate_hz: Fraction, *, has_delay: bool = False) -> Out
 
 @contextmanager
 def encoder(
-    path: Path, width: int, height: int, rate_hz: Fraction, encoding: Encoding, codec: Codec = "h264", sps_id: int = 0
+    path: Path,
+    width: int,
+    height: int,
+    rate_hz: Fraction,
+    encoding: Encoding,
+    codec: Codec = "h264",
+    sps_id: int = 0,
+    *,
+    threads: int | None = None,
 ) -> Iterator[Callable[[VideoFrame], None]]:
     """Yield a function that appends a yuv420p frame. Files made with equal arguments can be spliced by packet."""
     options = {
@@ -54,7 +62,8 @@ def encoder(
         stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
         stream.colorspace, stream.color_range = BT601, LIMITED_RANGE
         stream.color_primaries = stream.color_trc = _BT709
-        stream.thread_type, stream.thread_count = "FRAME", codec_threads() * 3 // 2  # each waits for the frame before
+        stream.thread_type = "FRAME"
+        stream.thread_count = threads or codec_threads() * 3 // 2  # each waits for the frame before
         numbers = count()
 
         def mux(packets: list[Packet]) -> None:

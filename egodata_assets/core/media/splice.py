@@ -18,6 +18,7 @@ type Piece = tuple[Path, range]
 
 # Of the parameter sets of frames that are encoded to go between another encoder's. Encoders count theirs from 0.
 _SPLICED_SPS_ID = 23
+_THREADS, _MOST_FRAMES_FOR_ONE_THREAD = 4, 30
 
 
 @dataclass(frozen=True)
@@ -121,8 +122,9 @@ def with_ends(path: Path, clip: Clip, frames: range, copied: range, header: Head
 
 
 def reencode(path: Path, clip: Clip, frames: range, target: Path, codec: Codec = "h264", sps_id: int = 0) -> Piece:
-    """Re-encode a range of a clip into a new file."""
-    with encoder(target, clip.width, clip.height, clip.rate_hz, clip.encoding, codec, sps_id) as write:
+    """Re-encode a range of a clip into a new file. Its bytes do not depend on the machine's cores."""
+    threads = 1 if len(frames) <= _MOST_FRAMES_FOR_ONE_THREAD else _THREADS
+    with encoder(target, clip.width, clip.height, clip.rate_hz, clip.encoding, codec, sps_id, threads=threads) as write:
         for frame in read_frames(path, clip.rate_hz, frames):
             write(frame)
     return target, range(len(frames))

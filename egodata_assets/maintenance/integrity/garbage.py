@@ -157,12 +157,20 @@ def _withdrawn_vectors(scan: LakeScan) -> Iterator[_Candidate]:
 
 
 def _shards(scan: LakeScan) -> Iterator[_Candidate]:
-    """Yield each version's shards. They serve only a build that is under way, or that is soon started again."""
-    by_version = defaultdict[str, list[Entry]](list)
+    """Yield the shards. Each was in use until the last write for any build that listed it."""
+    by_shard = defaultdict[str, list[Entry]](list)
     for key, entry in scan.entries.items():
         if key.startswith(f"{running.FOLDER}/"):
-            by_version["/".join(key.split("/")[:4])].append(entry)
-    yield from ((folder, "shards", entries, _newest_s(entries)) for folder, entries in by_version.items())
+            by_shard["/".join(key.split("/")[:4])].append(entry)
+    written_s = {folder: _newest_s(entries) for folder, entries in by_shard.items()}
+    used_s = dict(written_s)
+    for key in filter(running.ORDERS.fullmatch, scan.records):
+        if orders := scan.lake.derived(key, running.Orders):
+            program, own, _ = key.rsplit("/", 2)
+            listed = {f"{program}/{name}" for name in (own, *orders.result.shards)} & written_s.keys()
+            last_s = max(written_s[folder] for folder in listed)
+            used_s |= {folder: max(used_s[folder], last_s) for folder in listed}
+    yield from ((folder, "shards", entries, used_s[folder]) for folder, entries in by_shard.items())
 
 
 def _markers(scan: LakeScan) -> Iterator[_Candidate]:

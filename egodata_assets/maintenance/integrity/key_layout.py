@@ -16,8 +16,8 @@ DRAWN_STATE = re.compile(r"working/(?P<capture>[^/]+)/verdicts/(?P<program>[^/]+
 REVISION = re.compile(r"raw/captures/[^/]+/\d{6,}\.json")
 NUMBERED = re.compile(r"(?P<log>.+)/(?P<number>\d{6,})\.json")
 CAPTURE_STEP = re.compile(r"working/[^_/][^/]*/[^/]+/[0-9a-f]{32}(?=/)")
-_STEP = rf"{CAPTURE_STEP.pattern}|working/_(?:releases|shards)(?:/[^/]+){{3}}|working/_reports/[^/]+"
-_STEP += r"|export(?:/[^/]+){2}"
+_STEP = rf"{CAPTURE_STEP.pattern}|working/_releases(?:/[^/]+){{3}}|working/_reports/[^/]+"
+_STEP += r"|(?:export|working/_shards)(?:/[^/]+){2}"
 ANY_STEP = re.compile(rf"(?:{_STEP})(?=/)")
 _ATTEMPT = re.compile(rf"(?:{_STEP})/[0-9a-f]{{12}}(?=/)")
 _CAPTURE = re.compile(r"(?:raw/captures|decisions/captures|working|state)/([^_./][^/]*)/")

@@ -88,7 +88,7 @@ class ShardedExport:
         self._lake, self._plan, self._program = lake, plan, program
         self._layouts = {export_format: export_format.takes(plan, program) for export_format in formats}
         whole = [export_format for export_format in formats if not export_format.has_shards]
-        done = run_orders(lake, plan, "Exporting", self._orders(whole), workers)
+        done = run_orders(lake, plan.program, "Exporting", self._orders(whole), workers)
         self._whole, self._shards = dict(zip(whole, done, strict=False)), done[len(whole) :]
 
     def _orders(self, whole: Sequence[Format]) -> Iterator[Order]:
@@ -96,10 +96,17 @@ class ShardedExport:
         for export_format in whole:  # first, since they take the longest
             yield FormatOrder(plan=plan_with(plan, plan.captures, plan.episodes), spec=spec, name=export_format.name)
         layouts = {wanted.name: layout for wanted, layout in self._layouts.items() if wanted.has_shards}
-        yield from (ExportOrder(shard=shard, spec=spec, layouts=layouts) for shard in divide(plan, self._program))
+        # A shard's files do not depend on these, so without them it serves any version with the same episodes there.
+        unread = dict.fromkeys(("version", "digest", "claim"), "") | {"credits": (), "mixture": (), "labels": {}}
+        for shard in divide(plan, self._program):
+            own = shard.plan.model_copy(update=unread | {"curation": None, "search": None, "is_selection": False})
+            yield ExportOrder(
+                shard=shard.model_copy(update={"plan": own, "split_frames": {}}), spec=spec, layouts=layouts
+            )
 
     def join(self, into: Path, copies: Copies) -> tuple[dict[str, Export], dict[str, Statistics]]:
         """Do as `write_exports` and `describe_captures` do. The files that stay as they are go into `copies`."""
+        self._verify_edited_files()
         statistics, written = self._statistics(), dict[str, Export]()
         names = [{name: name for name in shard.files if not name.startswith(_PARTS)} for shard in self._shards]
         by_split = self._plan.by_split()
@@ -127,6 +134,13 @@ class ShardedExport:
         for name, shards in concatenated.items():
             self._concatenate(shards, name, into / name)
         return written, statistics
+
+    def _verify_edited_files(self) -> None:
+        """A local shard shares its files with earlier versions' folders, where someone may have written to them."""
+        for shard in (*self._whole.values(), *self._shards) if self._lake.is_local else ():
+            for entry in self._lake.store.list(shard.folder):
+                if entry.changed_s > shard.at.timestamp():
+                    self._lake.payload(shard, entry.key.removeprefix(f"{shard.folder}/"))
 
     def _statistics(self) -> dict[str, Statistics]:
         with self._lake.new_folder() as scratch:

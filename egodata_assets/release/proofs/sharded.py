@@ -80,7 +80,7 @@ def run_proofs(lake: Lake, release: Derived[Contents], names: Sequence[str], wor
     def collect(shard: Derived[Done], into: Path) -> Findings:
         return proofs.collect_output(proofs.link_locally(lake, shard, shard.files, scratch / shard.key), into)
 
-    done = run_orders(lake, plan, "Proving", orders(), workers)
+    done = run_orders(lake, plan.program, "Proving", orders(), workers)
     with lake.new_folder() as scratch:
         for name, shard in zip(whole, done, strict=False):
             proofs.store_findings(lake, release, name, partial(collect, shard))

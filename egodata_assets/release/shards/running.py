@@ -10,9 +10,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
 from typing import ClassVar
 
@@ -20,12 +19,11 @@ from egodata_assets.core import progress
 from egodata_assets.core.lake import Derived, Lake, Step, open_lake
 from egodata_assets.core.machine import writing_to
 from egodata_assets.core.records.base import Record, digest_of
-from egodata_assets.core.records.release import Plan
 from egodata_assets.core.subprocesses import ProcessDiedError, Subprocess, most_processes
 
 VERSION = 1
 FOLDER = "working/_shards"
-ORDERS = re.compile(rf"{FOLDER}(/\w[\w.-]*){{2}}/orders-[0-9a-f]+/record\.json")  # the key of a list of shards
+ORDERS = re.compile(rf"{FOLDER}/\w[\w.-]*/orders-[0-9a-f]+/record\.json")  # the key of a list of shards
 _WAIT_S = 1
 _KINDS = {  # by kind, the module of `release` and the class in it, imported only where it is carried out
     "export": ("exports.sharded", "ExportOrder"),
@@ -78,10 +76,11 @@ def _try_lock(lock: threading.Lock) -> Iterator[bool]:
         yield is_free
 
 
-def run_orders(lake: Lake, plan: Plan, label: str, orders: Iterable[Order], workers: Workers) -> list[Derived[Done]]:
+def run_orders(lake: Lake, program: str, label: str, orders: Iterable[Order], workers: Workers) -> list[Derived[Done]]:
     """Return each order's shard, once all are done.
 
-    A shard is named by the digest of its order, so one that an earlier build finished is not done again.
+    A shard is named by the digest of its order, so one that an earlier build finished, of this version or another of
+    the program, is not done again.
     """
     with lake.new_folder() as drafts:
         names = [_write_order(order, drafts) for order in orders]
@@ -92,7 +91,7 @@ def run_orders(lake: Lake, plan: Plan, label: str, orders: Iterable[Order], work
             return Orders(shards=tuple(names))
 
         step = Step("shard_orders", VERSION, {"shards": digest_of(names)})
-        location = f"{FOLDER}/{plan.program}/{plan.version}/orders-{step.key[:24]}/record.json"
+        location = f"{FOLDER}/{program}/orders-{step.key[:24]}/record.json"
         listed = lake.commit(location, step, Orders, write)
     left = _unfinished(lake, listed)
     workers.recruit(listed.location, len(left) - 1)
@@ -112,9 +111,16 @@ def help_with(lake: Lake, orders: str, workers: Workers) -> int:
 
 def _write_order(order: Order, into: Path) -> str:
     data = order.model_dump_json().encode()
-    digest = digest_of(VERSION, version("egodata"), hashlib.sha256(data).hexdigest())
+    digest = digest_of(_code_digest(), hashlib.sha256(data).hexdigest())
     (into / (name := f"{order.kind}-{digest[:24]}")).write_bytes(data)
     return name
+
+
+@cache
+def _code_digest() -> str:
+    """Return a digest of egodata's source, so that no shard outlives the code that made it."""
+    sources = sorted(Path(__file__).parents[2].rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 def _record_key(orders: Derived[Orders], name: str) -> str:
@@ -203,6 +209,6 @@ def remove_shards(lake: Lake, folder: str = FOLDER) -> None:
     """Permanently remove the shards below a folder. No built version needs them, and a build makes them again."""
     # The records go first, so that no shard looks finished without its files.
     lake.map(
-        lake.purge, [entry.key for entry in lake.store.list(folder) if entry.key.split("/")[5:] == ["record.json"]]
+        lake.purge, [entry.key for entry in lake.store.list(folder) if entry.key.split("/")[4:] == ["record.json"]]
     )
     lake.purge(folder)
