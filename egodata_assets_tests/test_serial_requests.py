@@ -18,6 +18,8 @@ from egodata_assets.operations.ingest import update_lake
 from egodata_assets.operations.processing import process_later
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import recall
+from egodata_assets.release.built_episodes import check_built_episodes, current_states
+from egodata_assets.release.plan import make_plan
 from egodata_assets.review.live_queue import LiveQueue
 from egodata_assets_tests import factories as make
 
@@ -56,7 +58,7 @@ def serial_requests(monkeypatch):
 def test_no_step_makes_more_serial_requests_in_a_larger_lake(platform, egodata, home, monkeypatch):
     monkeypatch.setattr(inbox, "SETTLE_S", 0)
     platform.program(privacy={"redact": []}, export={"width": 64, "height": 48})
-    lake, programs, captures = platform.lake, user_programs(), []
+    lake, programs, captures, plans = platform.lake, user_programs(), [], []
 
     def decide(action):
         return rights.decide(
@@ -72,6 +74,10 @@ def test_no_step_makes_more_serial_requests_in_a_larger_lake(platform, egodata, 
         return amend.amend_captures(lake, CountingReporter(), process_later, **values)
 
     steps = {
+        "plan": lambda: plans.append(make_plan(lake, programs, "ego", "1", {}, {}).plan),
+        "the checks before approval": lambda: check_built_episodes(
+            lake, None, plans[-1], current_states(lake, plans[-1])
+        ),
         "labels import": lambda: Importer(lake, programs, "Robin").take(
             "a.csv", b"start_s,end_s,text\n0,0.1,x\n", captures[-1]
         ),
@@ -110,5 +116,4 @@ def test_no_step_makes_more_serial_requests_in_a_larger_lake(platform, egodata, 
     assert sum(count.total() for count in small.values()) > 100
     growth = {name: large[name] - small[name] for name in steps}
     grown = [(name, place) for name, more in growth.items() for place in more if more[place] >= 7]
-    # The search for copies reads the fingerprints of each capture that it has not seen, between longer computations.
-    assert [(name, place) for name, place in grown if "pinned < of" not in place] == []
+    assert grown == []

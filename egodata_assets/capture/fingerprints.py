@@ -61,7 +61,17 @@ class Fingerprints:
     @classmethod
     def of(cls, lake: Lake, location: str) -> "Fingerprints":
         """Load the fingerprints stored at a location."""
-        with np.load(lake.payload(lake.pinned(location, FingerprintCounts), _FILE)) as stored:
+        return cls.in_file(cls.fetch(lake, location))
+
+    @staticmethod
+    def fetch(lake: Lake, location: str) -> Path:
+        """Return a local path to the file of the fingerprints at a location."""
+        return lake.payload(lake.pinned(location, FingerprintCounts), _FILE)
+
+    @classmethod
+    def in_file(cls, path: Path) -> "Fingerprints":
+        """Load the fingerprints in such a file."""
+        with np.load(path) as stored:
             prefixes = [name.removesuffix("pictures") for name in stored if name.endswith("pictures")]
             main, *others = (cls._from_arrays(stored, prefix) for prefix in prefixes)
             return replace(main, runs=stored["runs"], others=tuple(others))

@@ -1,7 +1,10 @@
 """Says what a build would hold and leave out. It exports nothing, and records no split."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable
+
+import polars as pl
 
 from egodata_assets.capture.episodes.cutting import NO_TASK
 from egodata_assets.core.errors import counted
@@ -63,8 +66,10 @@ def preview_build(lake: Lake, program: str, options: BuildOptions) -> BuildPrevi
         return BuildPreview(refusal=str(error), left_out=by_reason(error.excluded), unredacted=unredacted)
     plan, (version, earlier) = contents.plan, changes.next_version(lake, contents)
     unredacted = Counter(kind for exclusion in plan.excluded for kind in exclusion.unredacted or ())
-    unredacted.update(kind for capture in plan.captures for kind in capture.privacy.unverified)
-    no_task = sum(NO_TASK in episode.tasks for episode in plan.episodes)
+    kinds = plan.captures.table["privacy"].str.json_decode(pl.Struct({"unverified": pl.List(pl.String)}))
+    unredacted.update(kinds.struct.field("unverified").explode(empty_as_null=False).to_list())
+    says_none = pl.col("later_tasks").str.contains(f":{json.dumps(NO_TASK)}", literal=True)
+    no_task = len(plan.episodes.where((pl.col("task") == NO_TASK) | says_none))
     differences = changes.between(earlier, contents) if earlier else []
     return BuildPreview(
         version=version,
@@ -89,7 +94,7 @@ def split_sizes(plan: Plan) -> list[SplitSize]:
     return [
         SplitSize(split=split, episodes=len(episodes), duration_s=float(frames / plan.layout.rate_hz))
         for split, episodes in plan.by_split().items()
-        for frames in [sum(episode.frames for episode in episodes)]
+        for frames in [int(episodes.table["frames"].sum())]
     ]
 
 

@@ -5,16 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 import polars as pl
 
 from egodata_assets import catalog
-from egodata_assets.capture import ledger
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.privacy import Status
-from egodata_assets.core.records.release import PinnedCapture, Plan
+from egodata_assets.core.records.release import Plan
 from egodata_assets.core.records.release_decisions import Approval, Rejection
-from egodata_assets.core.records.state import CaptureState
-from egodata_assets.pipeline import cross_program
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import built_episodes, changes, latest, recall, versions, withdrawals
 from egodata_assets.release.errors import ReleaseBlockedError
@@ -115,14 +112,14 @@ def _check_captures(lake: Lake, programs: Programs, release: Release) -> None:
     """Check the version's number, and its captures against the current rights, verdicts and reviews."""
     contents, plan = release.record.result, release.record.result.plan
     withdrawals.propagate_restrictions(lake)
-    table = catalog.read(lake)
+    table = catalog.read(lake, ("id", "program", "episodes", "privacy", "privacy_reason"))
     if missing := recall.missing_rights(lake, programs, plan.pinned, plan.rights):
         raise ReleaseBlockedError(
             f"rights are missing. Build a new version without these captures.{_reason_lines(missing)}"
         )
     if not release.approval and (warning := changes.version_number_warning(lake, contents, among=changes.DELIVERED)):
         raise ReleaseBlockedError(warning)
-    states = [state for capture in plan.captures if (state := _current_state(lake, programs, plan, capture))]
+    states = built_episodes.current_states(lake, plan, programs)
     if held := {state.id: state.reason for state in states if state.disposition.holds}:
         raise ReleaseBlockedError(f"captures in it have been held since it was built.{_reason_lines(held)}")
     queue = catalog.privacy_queue(table).filter(pl.col("privacy") == Status.NEEDS_REVIEW)
@@ -158,19 +155,13 @@ def _check_files(lake: Lake, release: Release) -> None:
         )
 
 
-def _current_state(lake: Lake, programs: Programs, plan: Plan, capture: PinnedCapture) -> CaptureState | None:
-    """Return a capture's state under the release's program if that draws on it, and otherwise under its own."""
-    state = ledger.current_state(lake, capture.id)[1]
-    if state and (program := programs.find(plan.program)) and state.program in program.draws_on:
-        return cross_program.verdict(lake, programs, capture.id, plan.program).state
-    return state
-
-
 def _unverified_captures(lake: Lake, programs: Programs, plan: Plan) -> dict[str, list[str]]:
     """Return, for each kind of private content, the captures where no detector looked for it and no waiver applies."""
     captures_by_kind: dict[str, list[str]] = {}
-    for capture in (pinned for pinned in plan.captures if pinned.privacy.unverified):
-        state = _current_state(lake, programs, plan, capture)
+    unverified = [pinned for pinned in plan.captures if pinned.privacy.unverified]
+    states = {state.id: state for state in built_episodes.current_states(lake, plan, programs)} if unverified else {}
+    for capture in unverified:
+        state = states.get(capture.id)
         # A waiver, or a detector that found nothing, leaves the pixels as they were exported.
         privacy = state.privacy if state and state.privacy.clips == capture.privacy.clips else capture.privacy
         for kind in privacy.unverified:

@@ -14,13 +14,14 @@ from egodata_assets.capture.streams.take import ACTION
 from egodata_assets.core.decisions import EGODATA
 from egodata_assets.core.errors import some_of
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.programs import Program
+from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.programs.spec import ReviewPolicy
 from egodata_assets.core.records.labels import ReviewStatus
 from egodata_assets.core.records.release import Plan
 from egodata_assets.core.records.reviews import Review, Verdict
 from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.state import CaptureState, Episode
+from egodata_assets.pipeline import cross_program
 from egodata_assets.release.episode_selection import check_reviews_complete
 from egodata_assets.release.errors import ReleaseBlockedError
 
@@ -30,14 +31,16 @@ def check_built_episodes(lake: Lake, program: Program | None, plan: Plan, curren
 
     Episodes are matched by time, since a capture may have been cut again under other ids.
     """
-    released = {name for episode in plan.episodes for name in (episode.id, episode.part_of)}
-    policy, released_states = program.review if program else ReviewPolicy(), []
-    for state in current:
+    ids = plan.episodes.table["id"]
+    released = set(pl.concat([ids, ids.str.replace(r"\.part\d+$", "")]).unique().to_list())
+    policy = program.review if program else ReviewPolicy()
+
+    def check(state: CaptureState) -> list[str]:
+        """Return the ids that the capture's released episodes have now."""
         pinned = plan.pinned[state.id]
         built = lake.require(pinned.state, CaptureState)
         as_built = [episode for episode in built.episodes if episode.id in released]
         as_now = [episode for episode in state.episodes if any(_overlaps(episode, original) for original in as_built)]
-        released_states.append(state.model_copy(update={"episodes": tuple(as_now)}))
         faults = [f"{episode.id}: {episode.review.reason}" for episode in as_now if episode.review.verdict.bars]
         reviews = lake.history(ledger.reviews(state.id), Review)
         faults += [
@@ -77,10 +80,34 @@ def check_built_episodes(lake: Lake, program: Program | None, plan: Plan, curren
             raise ReleaseBlockedError(
                 f"the program now excludes {some_of(routed)} from the {plan.purpose} set. Build a new version."
             )
+        return [episode.id for episode in as_now]
+
+    now_named = pl.Series([name for names in lake.map(check, current) for name in names], dtype=pl.String)
     if program:
-        disputes = {state.id: state.labelled.disputes for state in released_states}
-        ids = pl.Series([episode.id for state in released_states for episode in state.episodes], dtype=pl.String)
-        check_reviews_complete(lake, program, disputes, ids)
+        check_reviews_complete(lake, program, {state.id: state.labelled.disputes for state in current}, now_named)
+
+
+def current_states(lake: Lake, plan: Plan, programs: Programs | None = None) -> list[CaptureState]:
+    """Return the latest state of each of a version's captures, without the large parts that no check of it reads.
+
+    Given the `programs`, a capture that the version's program draws on has its verdict under that program.
+    """
+
+    def slim(state: CaptureState) -> CaptureState:
+        holding = tuple(check for check in state.checks if check.holds)
+        return state.model_copy(update={"checks": holding, "streams": (), "clocks": (), "layout": None})
+
+    def latest(capture: str) -> CaptureState | None:
+        state = ledger.current_state(lake, capture)[1]
+        return state and slim(state)
+
+    states = [*filter(None, lake.map(latest, plan.pinned))]
+    if not (programs and (program := programs.find(plan.program))):
+        return states
+    drawn = [state.id for state in states if state.program in program.draws_on]
+    keys = cross_program.verdict_keys(lake, programs, drawn, plan.program)
+    verdicts = lake.map_by(lambda capture: slim(lake.require(keys[capture], CaptureState)), drawn)
+    return [verdicts.get(state.id, state) for state in states]
 
 
 def _overlaps(episode: Episode, other: Episode) -> bool:

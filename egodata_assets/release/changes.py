@@ -1,11 +1,19 @@
 """Compares two versions of a release, and checks that the version number reflects the change."""
 
+import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import reduce
+from itertools import starmap
+from operator import or_
+
+import polars as pl
 
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.records.release import Change, Contents, EarlierVersion, History, Level, Plan, ReleasedEpisode
+from egodata_assets.core.records.base import canonical
+from egodata_assets.core.records.release import Change, Contents, EarlierVersion, History, Level, Plan
+from egodata_assets.core.records.row_tables import mapped, positions_in
 from egodata_assets.core.records.state import DROPPED
 from egodata_assets.core.records.timeline import Layout
 from egodata_assets.release import keeping, versions
@@ -16,36 +24,17 @@ type VersionNumber = tuple[int, int, int]
 DELIVERED = ("approved", "recalled")  # the states of versions that a buyer may have
 _BINDING_SETTINGS = ("license", "controller", "embodiment")  # once stated, a buyer relies on them
 
-_EPISODE_CHANGES: dict[str, tuple[Level, Callable[[Plan, ReleasedEpisode], object]]] = {
-    "in another split": (Level.MAJOR, lambda _, episode: episode.split),
-    "with changed bounds": (Level.MINOR, lambda _, episode: (episode.start_ns, episode.frames)),
-    "with a changed task or outcome": (
-        Level.PATCH,
-        lambda _, episode: (episode.task, episode.later_tasks, episode.outcome, episode.terminal_state),
-    ),
-    "with changed labels or reviews": (
-        Level.PATCH,
-        lambda plan, episode: (
-            plan.pinned[episode.capture].annotations,
-            episode.moments,
-            episode.objects,
-            episode.review,
-        ),
-    ),
-    "with changed video or audio": (
-        Level.PATCH,
-        lambda plan, episode: (
-            (pinned := plan.pinned[episode.capture]).clips,
-            pinned.depths | pinned.segmentations,
-            pinned.sound,
-        ),
-    ),
-    "with changed values or times": (Level.PATCH, lambda plan, episode: plan.pinned[episode.capture].values),
-    "with changed grants or pseudonyms": (
-        Level.PATCH,
-        lambda plan, episode: ((pinned := plan.pinned[episode.capture]).grants, pinned.pseudonyms),
-    ),
+# Each with the columns of the episode, and then of its capture, in which it shows.
+_EPISODE_CHANGES = {
+    "in another split": (Level.MAJOR, ("split",), ()),
+    "with changed bounds": (Level.MINOR, ("start_ns", "frames"), ()),
+    "with a changed task or outcome": (Level.PATCH, ("task", "later_tasks", "outcome", "terminal_state"), ()),
+    "with changed labels or reviews": (Level.PATCH, ("moments", "objects", "review"), ("annotations",)),
+    "with changed video or audio": (Level.PATCH, (), ("clips", "depths", "segmentations", "sound")),
+    "with changed values or times": (Level.PATCH, (), ("values",)),
+    "with changed grants or pseudonyms": (Level.PATCH, (), ("grants", "pseudonyms")),
 }
+_MAPPINGS = ("later_tasks", "clips", "depths", "segmentations", "grants", "pseudonyms")
 
 
 def between(old: Contents, new: Contents) -> list[Change]:
@@ -103,30 +92,49 @@ def _layout_changes(old: Layout, new: Layout) -> Iterator[Change]:
 
 
 def _episode_changes(old: Plan, new: Plan) -> Iterator[Change]:
-    before, after = ({episode.id: episode for episode in plan.episodes} for plan in (old, new))
-    low_before, low_after = ({exclusion.episode for exclusion in keeping.scored_out(plan)} for plan in (old, new))
-    removed, added = [name for name in before if name not in after], [name for name in after if name not in before]
-    scored_out = {name for name in removed if (before[name].part_of or name) in low_after}
-    returned = {name for name in added if (after[name].part_of or name) in low_before}
-    ids_dropped = {exclusion.episode for exclusion in new.excluded if exclusion.code == DROPPED}
-    dropped = {name for name in removed if (before[name].part_of or name) in ids_dropped}
+    before, after = old.episodes.table, new.episodes.table
+    in_old = positions_in(before["id"], after["id"])
+    removed, added = (
+        before["id"].filter(~before["id"].is_in(after["id"].implode())),
+        after["id"].filter(in_old.is_null()),
+    )
+
+    def is_excluded(ids: pl.Series, plan: Plan, code: str) -> pl.Series:
+        listed = plan.excluded.table.filter(code=code)["episode"].implode()
+        return ids.is_in(listed) | ids.str.replace(r"\.part\d+$", "").is_in(listed)
+
+    dropped, scored_out = (is_excluded(removed, new, code) for code in (DROPPED, keeping.LOW_SCORE))
+    returned = is_excluded(added, old, keeping.LOW_SCORE)
     groups = [
-        ("removed", Level.MAJOR, [name for name in removed if name not in scored_out | dropped]),
-        ("removed, dropped by a person", Level.MAJOR, [name for name in removed if name in dropped]),
-        ("removed from train for a low score", Level.MAJOR, [name for name in removed if name in scored_out]),
-        ("added", Level.MINOR, [name for name in added if name not in returned]),
-        ("added, which a low score had left out", Level.MINOR, [name for name in added if name in returned]),
-        *(
-            (
-                what,
-                level,
-                [name for name in after if name in before and aspect(old, before[name]) != aspect(new, after[name])],
-            )
-            for what, (level, aspect) in _EPISODE_CHANGES.items()
-        ),
+        ("removed", Level.MAJOR, removed.filter(~dropped & ~scored_out)),
+        ("removed, dropped by a person", Level.MAJOR, removed.filter(dropped)),
+        ("removed from train for a low score", Level.MAJOR, removed.filter(scored_out)),
+        ("added", Level.MINOR, added.filter(~returned)),
+        ("added, which a low score had left out", Level.MINOR, added.filter(returned)),
     ]
-    for what, level, ids in (group for group in groups if group[2]):
-        yield Change(level=level, what=f"{counted(len(ids), 'episode')} {what}", episodes=tuple(ids))
+    rows = (in_old.drop_nulls(), in_old.is_not_null().arg_true())
+    captures = [
+        positions_in(plan.captures.table["id"], plan.episodes.table["capture"].gather(own))
+        for plan, own in zip((old, new), rows, strict=True)
+    ]
+    for what, (level, of_episodes, of_captures) in _EPISODE_CHANGES.items():
+        pairs = [(before[name].gather(rows[0]), after[name].gather(rows[1])) for name in of_episodes]
+        pairs += [
+            (old.captures.table[name].gather(captures[0]), new.captures.table[name].gather(captures[1]))
+            for name in of_captures
+        ]
+        groups.append((what, level, after["id"].gather(rows[1]).filter(reduce(or_, starmap(_differs, pairs)))))
+    for what, level, ids in (group for group in groups if len(group[2])):
+        yield Change(level=level, what=f"{counted(len(ids), 'episode')} {what}", episodes=tuple(ids.to_list()))
+
+
+def _differs(before: pl.Series, after: pl.Series) -> pl.Series:
+    """Compare two columns. The same mapping may be written in another order."""
+    differs = before.ne_missing(after)
+    if before.name not in _MAPPINGS or not differs.any():
+        return differs
+    ours, theirs = (mapped(side.filter(differs), lambda text: canonical(json.loads(text))) for side in (before, after))
+    return differs.scatter(differs.arg_true(), ours.ne_missing(theirs))
 
 
 def _export_changes(old: Contents, new: Contents) -> Iterator[Change]:

@@ -4,7 +4,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from egodata_assets.capture import ledger
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake, Store, open_store
@@ -105,7 +104,7 @@ def _check_publishable(lake: Lake, programs: Programs, plan: Plan, delivery: Del
         raise ReleaseBlockedError(
             f"rights are missing. Grant them, or build a version without these captures.\n  {listed}"
         )
-    current = list(filter(None, ledger.current_states(lake, plan.pinned).values()))
+    current = built_episodes.current_states(lake, plan)
     check_no_new_redactions(lake, plan)
     built_episodes.check_built_episodes(lake, None, plan, current)
 
