@@ -10,12 +10,13 @@ import pickle
 import re
 import shutil
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import polars as pl
+from polars.testing import assert_frame_equal
 
 from benchmarks import scale_lakes as lakes
 from egodata_assets import catalog
@@ -23,14 +24,14 @@ from egodata_assets.capture import attribution, ledger
 from egodata_assets.core import settings
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.lake.local import LocalStore
-from egodata_assets.core.lake.tables import as_parquet
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.curation import duplicate_index, duplicate_vectors, duplicates
 from egodata_assets.release.candidates import table as candidates
 from egodata_assets.release.pseudonyms import Pseudonyms
 
 _TEMPLATES = {"plain": 0, "labelled": 1, "truncated": 7, "unlicensed": 13}  # the number of a capture of each kind
-_REAL_ENTRIES, _PER_BATCH, _MOST_OPENED = 2000, 20_000, 5000
+_REAL_ENTRIES, _PER_BATCH, _MOST_OPENED = 2000, 100_000, 5000
+_SLOTS = [f"<{letter}>" for letter in "abcdefghijk"]
 _CAPTURE = re.compile(r"(?:^|/)k(\d{6})(?:/|$)")
 
 
@@ -68,24 +69,52 @@ class Cloner:
             *hashes,
         )
 
+    @cached_property
+    def texts(self):
+        """A row for each capture, with a column for each of its own texts."""
+        parts = (range(first, min(first + _PER_BATCH, self.size)) for first in range(0, self.size, _PER_BATCH))
+        rows = ([(*self.own_texts(n), None, None)[: len(_SLOTS)] for n in part] for part in parts)
+        return pl.concat(pl.DataFrame(part, dict.fromkeys(_SLOTS, pl.String), orient="row") for part in rows)
+
     def table(self, real, schema):
         """`real` has the rows of the captures with records, which their clones must equal."""
-        templates = {}
-        for kind, number in _TEMPLATES.items():
-            text = real.filter(id=lakes.name_of(number)).write_ndjson().replace("{", "{{").replace("}", "}}")
-            for slot, own in enumerate(self.own_texts(number)):
-                text = text.replace(own, f"{{{slot}}}")
-            templates[kind] = text.format
+        lines = []
+        for number in _TEMPLATES.values():
+            lines.append(real.filter(id=lakes.name_of(number)).write_ndjson())
+            for slot, own in zip(_SLOTS, self.own_texts(number), strict=False):
+                lines[-1] = lines[-1].replace(own, slot)
+        templates = pl.read_ndjson("".join(lines).encode(), schema=schema)
+        kinds = pl.Series([list(_TEMPLATES).index(lakes.kind_of(number)) for number in range(self.size)])
+        numbers, parts = pl.int_range(self.size, eager=True), []
+        for first in range(0, self.size, _PER_BATCH):
+            chosen = kinds.slice(first, _PER_BATCH), numbers.slice(first, _PER_BATCH)
+            parts.append(pl.DataFrame([self._cloned(column, *chosen) for column in templates]))
+        assert_frame_equal(_comparable(pl.concat(part.join(real, "id", "semi") for part in parts)), _comparable(real))
+        return pl.concat(parts, rechunk=False)
 
-        def batch(first):
-            numbers = range(first, min(first + _PER_BATCH, self.size))
-            lines = "".join(templates[lakes.kind_of(number)](*self.own_texts(number)) for number in numbers)
-            # Through Parquet, which keeps equal texts once.
-            return pl.read_parquet(as_parquet(pl.read_ndjson(lines.encode(), schema=schema)))
-
-        table = pl.concat(map(batch, range(0, self.size, _PER_BATCH)))
-        assert _comparable(table.join(real, "id", "semi")).equals(_comparable(real))
-        return table
+    def _cloned(self, templates, chosen, numbers):
+        """The `chosen` ones of a column's templates, each with the texts of the capture with that number."""
+        slots = [slot for slot in _SLOTS if slot in templates.to_frame().write_ndjson()]
+        if slots and templates.dtype == pl.Struct:
+            fields = [self._cloned(field, chosen, numbers) for field in templates.struct.unnest()]
+            return pl.DataFrame(fields).to_struct(templates.name)
+        if slots and templates.dtype == pl.List:
+            lengths = templates.list.len().fill_null(0)
+            spans = pl.DataFrame({"end": lengths.cum_sum(), "length": lengths})[chosen].with_columns(number=numbers)
+            spans = spans.with_row_index()
+            items = spans.select("index", "number", item=pl.int_ranges(pl.col("end") - pl.col("length"), "end"))
+            items = items.explode("item", empty_as_null=False)
+            flat = self._cloned(
+                templates.explode(empty_as_null=False, keep_nulls=False), items["item"], items["number"]
+            )
+            lists = pl.DataFrame({"index": items["index"], "own": flat}).group_by("index").agg("own")
+            own = spans.join(lists, "index", "left", maintain_order="left")["own"]
+            return own.fill_null(templates.list.head(0).gather(chosen)).alias(templates.name)
+        column = templates.gather(chosen)
+        for slot in slots:
+            own = self.texts[slot].gather(numbers).fill_null("")
+            column = pl.select(pl.lit(column).str.replace_all(slot, pl.lit(own), literal=True)).to_series()
+        return column
 
 
 def _comparable(table):
@@ -124,7 +153,7 @@ def _index_copies(lake, printed, size):
     entries = {n: duplicates.index_entry(lakes.prints_of(n, size)) for n in range(min(_REAL_ENTRIES, size - lakes.NEW))}
     pool, chance = [entry.anchors.astype(np.float32) for entry in entries.values()], np.random.default_rng(0)
     entries |= {n: duplicates.index_entry(lakes.prints_of(n, size)) for n in lakes.originals(size).values()}
-    for rows in printed.iter_slices(10 * _PER_BATCH):
+    for rows in printed.iter_slices(_PER_BATCH):
         signs = chance.choice(np.array([-1, 1], np.float32), (len(rows), pool[0].shape[1]))
         signs[:, :2] = 1  # the framing and the time
         anchors = [
