@@ -86,8 +86,12 @@ class Bench:
         os.environ["AWS_ENDPOINT_URL"] = self.network.url
 
     def timed(self, work):
-        began = self.network.requests, time.perf_counter()
-        return work(), (time.perf_counter() - began[1], self.network.requests - began[0])
+        began = self.network.requests, time.perf_counter(), time.process_time()
+        return work(), (
+            time.perf_counter() - began[1],
+            time.process_time() - began[2],
+            self.network.requests - began[0],
+        )
 
     def tick(self, sensor, cursor):
         """As the daemon does it, up to its look for runs that have the same keys."""
@@ -112,14 +116,14 @@ class Bench:
                 status = dg.DagsterRunStatus.STARTED
                 self.instance.add_run(dg.DagsterRun(job, run_config=request.run_config, tags=tags, status=status))
         report(sensor.name, title, costs, done_at)
-        with self.instance.run_storage._storage.run_storage.connect() as connection:
+        with self.instance.run_storage.connect() as connection:
             connection.exec_driver_sql("delete from runs where status = 'STARTED'")
         return cursor
 
 
 def report(name, title, costs, done_at=1):
-    wall_s, requests = map(max, zip(*costs, strict=True))
-    print(f"| `{name}` | {title} | {wall_s:.2f} | {requests:,} | {done_at} |", flush=True)
+    wall_s, cpu_s, requests = map(max, zip(*costs, strict=True))
+    print(f"| `{name}` | {title} | {wall_s:.2f} | {cpu_s:.2f} | {requests:,} | {done_at} |", flush=True)
 
 
 def is_idle(result):
@@ -230,7 +234,8 @@ def main(sizes, objects):
                 bench = Bench(network, instance, s3["AWS_ENDPOINT_URL"])
                 for size in sorted(sizes):
                     lakes.fill_history(instance, url, size)
-                    print(f"\n{size:,} captures\n\n| Trigger | Backlog | Slowest tick, s | Requests | Ticks |")
+                    print(f"\n{size:,} captures\n")
+                    print("| Trigger | Backlog | Slowest tick, s | CPU-s, with the proxy's | Requests | Ticks |")
                     capture_cases(bench, size, objects)
                     inbox_cases(bench, size, objects)
                     release_cases(bench, objects)

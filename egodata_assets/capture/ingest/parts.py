@@ -14,7 +14,7 @@ from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.records.base import digest_of
 
 FILES_PER_PART = 3000
-OPENED_PER_PART = 100  # uploads and other files that are not in the cache, each of which costs requests
+OPENED_PER_PART = 75  # uploads and other files that are not in the cache, each of which costs requests
 LOCAL_FACTOR = 5  # a folder is that much quicker to read than a bucket
 FILES_PER_SKIM, NEWEST_PER_SKIM = 10_000, 30
 _AFTER_ALL = "\U0010ffff"
