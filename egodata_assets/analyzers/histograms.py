@@ -21,7 +21,8 @@ def _is_exported_as_stored(framing: Framing) -> bool:
         picture.codec in ("h264", "av1")
         and (picture.pixel_format, picture.full_range, picture.hdr) == ("yuv420p", False, None)
         and picture.matrix in _BT601
-        and (picture.pixel_aspect, picture.mirrored, picture.turn_cw_deg) == (1, False, 0)
+        and picture.pixel_aspect == 1
+        and not (picture.mirrored or picture.turn_cw_deg)
         and framing.shown == (0, 0, framing.width, framing.height) == (0, 0, picture.width, picture.height)
         and framing.rectify_fov_deg is None
     )

@@ -20,7 +20,8 @@ MEASUREMENTS: tuple[type[Analyzer], ...] = (Quality, Motion, Fingerprint)
 DETECTORS: tuple[type[Analyzer], ...] = (Faces, Screens, People, Text)
 # The table of each of these, and of each plug-in's, is a stream of its own.
 ESTIMATORS: tuple[type[Analyzer], ...] = (Hands,)
-_UNLISTED = (*MEASUREMENTS, *DETECTORS, ClipHistograms)  # which no program lists under `analyzers`
+# No program lists these under `analyzers`.
+_UNLISTED: tuple[type[Analyzer], ...] = (*MEASUREMENTS, *DETECTORS, ClipHistograms)
 _RESERVED_COLUMNS = {FRAME, "time_ns", "capture", "camera"}
 
 

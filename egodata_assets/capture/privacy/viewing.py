@@ -35,7 +35,8 @@ def video_to_show(lake: Lake, state: CaptureState, camera: str) -> Path:
 
 def stored_video(lake: Lake, state: CaptureState, camera: str, *, plays_av1: bool = True) -> StoredFile:
     """Return where the frames of `video_to_show` are in the lake for a browser, without downloading them."""
-    return _shown_clip(lake, state, camera, ("h264", "av1") if plays_av1 else ("h264",)).stored(clips.VIDEO)
+    playable: list[Codec] = ["h264", "av1"] if plays_av1 else ["h264"]
+    return _shown_clip(lake, state, camera, playable).stored(clips.VIDEO)
 
 
 def frame_to_show(lake: Lake, state: CaptureState, camera: str, time_ns: int, width: int) -> bytes:
