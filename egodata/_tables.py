@@ -12,9 +12,7 @@ from egodata_assets.core.records.time import NS_PER_S, to_s
 from egodata_assets.labels import listing
 from egodata_assets.operations.drop import DropProposal
 from egodata_assets.operations.trim import TrimProposal
-from egodata_assets.pipeline.run import user_programs
 from egodata_assets.reports import query
-from egodata_assets.reports.funnel import Funnel
 
 _TEXT, _NUMBER = pl.String(), pl.Float64()
 _IDS = {"episode": _TEXT, "capture": _TEXT}
@@ -24,7 +22,7 @@ _LABEL_SCHEMA = _LABEL_TYPES | {"objects": pl.List(_TEXT), "hindsight": pl.Boole
 
 def of_lake(lake: Lake, name: str) -> pl.DataFrame:
     """Return one of the tables that SQL has."""
-    funnel = Funnel(lake, user_programs())
+    funnel = query.funnel_for(lake, [name])
     if stale := funnel.backlog.stale:
         problems().warn(
             f"The verdict on {counted(len(stale), 'capture')} is missing or out of date. Run `egodata run`."
@@ -36,7 +34,7 @@ def captures(lake: Lake, among: Sequence[str] | None = None) -> pl.DataFrame:
     """Return all captures, or only those that a call has just worked on."""
     if among is None:
         return _with_id_as(of_lake(lake, "captures"), "capture")
-    table = query.tables()["captures"](Funnel(lake, user_programs()))
+    table = query.tables()["captures"](query.funnel_for(lake, ["captures"]))
     return _with_id_as(table.filter(pl.col("id").is_in(list(among))), "capture")
 
 

@@ -82,7 +82,8 @@ def query(arguments: Namespace, out: Output) -> int:
     if not arguments.sql:
         return _list_tables(out)
     result = queries.sql(arguments.sql).with_columns(pl.selectors.float().fill_nan(None))
-    values = to_jsonable_python(result.rows(), inf_nan_mode="strings", bytes_mode="hex")
+    shown = result if arguments.csv or out.as_json else result.head(_ROWS_SHOWN)
+    values = to_jsonable_python(shown.rows(), inf_nan_mode="strings", bytes_mode="hex")
     rows = json.loads(json.dumps(values), parse_constant=str)
     flat = [[", ".join(map(str, cell)) if isinstance(cell, list) else cell for cell in row] for row in rows]
     if arguments.csv:
@@ -94,15 +95,15 @@ def query(arguments: Namespace, out: Output) -> int:
     elif arguments.csv:
         out.say(f"Wrote {counted(len(rows), 'row')} to {arguments.csv}.")
     else:
-        out.table(result.columns, flat[:_ROWS_SHOWN])
-        more = f", of which {_ROWS_SHOWN} are shown. --csv FILE and --json give all" if len(rows) > _ROWS_SHOWN else ""
-        out.say(f"\n{counted(len(rows), 'row')}{more}.")
+        out.table(result.columns, flat)
+        more = f", of which {_ROWS_SHOWN} are shown. --csv FILE and --json give all" if len(result) > len(rows) else ""
+        out.say(f"\n{counted(len(result), 'row')}{more}.")
     return 0
 
 
 def _list_tables(out: Output) -> int:
     with open_lake() as lake:
-        columns = queries.columns(Funnel(lake, user_programs()))
+        columns = queries.columns(lake)
     if out.as_json:
         out.json(columns)
         return 0

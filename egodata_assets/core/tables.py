@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from egodata_assets.core.csv_text import SEPARATORS, TextError, read_lines, read_rows
 from egodata_assets.core.errors import BadDataError
@@ -44,7 +45,7 @@ def as_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     """
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_STRINGS)
-    for row in (headings, *rows):
+    for row in chain([headings], rows):
         writer.writerow([f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row])
     return text.getvalue().encode("utf-8-sig", "backslashreplace")
 

@@ -1,6 +1,5 @@
 """The catalog as an asset, with what arrived and what is held."""
 
-from collections import Counter
 from datetime import timedelta
 
 import dagster as dg
@@ -15,32 +14,39 @@ from egodata_assets.defs.reporting import NIGHTLY, page_link, table
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall
+from egodata_assets.release.candidates import table as candidates
 
 _ROWS_SHOWN = 200
+_COLUMNS = (
+    *("id", "program", "disposition", "reason", "eligible", "episodes", "arrived_at", "judged_at", "keys", "files"),
+    *("privacy", "privacy_reason", "annotation", "labels_to_review", "disputes"),
+)
 
 
 @dg.asset(deps=["episodes"], group_name="catalog", kinds={"polars", "parquet"}, freshness_policy=NIGHTLY)
 def catalog(lake: LakeResource) -> dg.MaterializeResult[None]:
     """Each capture's verdict and eligibility, as Parquet snapshots. It recalls the releases that lost a right."""
     with lake.open_in_run() as opened:
-        number, rows = catalogs.snapshot(opened)
+        number = catalogs.update(opened)
         affected = recall.enforce(opened, user_programs())
+        candidates.refresh(opened)
+        rows = catalogs.read(opened, _COLUMNS)
     queue = catalogs.privacy_queue(rows)
-    newest = rows.sort("judged_at", descending=True)
-    held = newest.filter(pl.col("reason").is_not_null()).select("id", "disposition", why_and_what_to_do="reason")
-    arrived = newest.filter(pl.col("arrived_at") > now() - timedelta(days=1))
+    held = rows.drop_nulls("reason").sort("judged_at", descending=True)
+    held = held.select("id", "disposition", why_and_what_to_do="reason")
     arrivals = (
-        {
-            "program": name,
-            "verdicts": ", ".join(
-                f"{count} {disposition}" for disposition, count in Counter(captures["disposition"]).most_common()
-            ),
-        }
-        for (name,), captures in arrived.sort("program", "disposition").group_by("program", maintain_order=True)
+        rows.lazy()
+        .filter(pl.col("arrived_at") > now() - timedelta(days=1))
+        .group_by("program", "disposition")
+        .len()
+        .sort("program", "len", "disposition", descending=[False, True, False])
+        .group_by("program", maintain_order=True)
+        .agg(verdicts=pl.format("{} {}", "len", "disposition").str.join(", "))
+        .collect()
     )
     metadata = {
         "dagster/row_count": len(rows),
-        "arrived_in_the_last_day": table(arrivals),
+        "arrived_in_the_last_day": table(arrivals.iter_rows(named=True)),
         "held": table(held.head(_ROWS_SHOWN).iter_rows(named=True)),
         "held_with_contact_sheets": page_link("held"),
         **dict(rows["disposition"].value_counts().sort("disposition").iter_rows()),

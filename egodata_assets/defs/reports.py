@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from egodata_assets.core.errors import counted
-from egodata_assets.core.records.base import digest_of
+from egodata_assets.core.lake.checksums import sha256_of
 from egodata_assets.core.records.manifest import is_identifying
 from egodata_assets.defs.masking import Mask
 from egodata_assets.defs.reporting import NIGHTLY, page_link, picture, table
@@ -153,7 +153,7 @@ def report_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iter
         mask = Mask.of(opened, {request.capture for request in report.recapture[:_ROWS_SHOWN]})
     if report.warnings:
         context.log.warning(f"The report has {counted(len(report.warnings), 'warning')}. Its page shows them.")
-    version = dg.DataVersion(digest_of(report.model_dump(exclude={"at"})))
+    version = dg.DataVersion(sha256_of([report.model_dump_json(exclude={"at"}).encode()]))
     for key, metadata in parts.items():
         yield dg.MaterializeResult(
             asset_key=key, data_version=version, metadata=mask.metadata(metadata) | {"page": page_link("")}

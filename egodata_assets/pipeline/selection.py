@@ -16,7 +16,7 @@ from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import is_name
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.pipeline import derivatives
-from egodata_assets.pipeline.staleness import STALENESS_COLUMNS, backlog, has_outdated_code, pending
+from egodata_assets.pipeline.staleness import STALENESS_COLUMNS, backlog, existing, has_outdated_code, pending
 from egodata_assets.pipeline.where import Matches, matching, no_match
 
 
@@ -30,9 +30,12 @@ def stale_in(lake: Lake, programs: Programs, program: str) -> list[str]:
     return [capture for capture in lake_backlog.stale if capture in in_program or capture in sources]
 
 
-def keys_of_pending(lake: Lake) -> dict[str, dict[str, str]]:
+def keys_of_pending(lake: Lake, besides: pl.Series | None = None) -> dict[str, dict[str, str]]:
     """Return the plain keys of pending captures, whose catalog rows are missing or out of date."""
-    custodies = lake.map(lambda capture: custody.load(lake, capture), pending(lake))
+    markers = lake.markers("pending")
+    for capture in () if besides is None else besides.filter(besides.is_in(list(markers))):
+        del markers[capture]
+    custodies = lake.map(lambda capture: custody.load(lake, capture), existing(lake, markers))
     return {
         record.id: {"program": record.default_program} | record.plain_keys | {"id": record.id} for record in custodies
     }

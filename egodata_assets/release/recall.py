@@ -24,7 +24,7 @@ from egodata_assets.release import versions
 from egodata_assets.release.versions import Release, ReleaseName
 
 AUTOMATIC = EGODATA
-_RIGHTS_COLUMNS = ("id", "state", "public_id", "sources", "rights", "rights_until")
+_RIGHTS_COLUMNS = ("id", "state", "public_id", "sources", "rights", "rights_until", "labels")
 
 type Affected = dict[ReleaseName, tuple[Release, dict[str, str]]]  # with the reason for each capture
 
@@ -61,23 +61,32 @@ def affected(lake: Lake, programs: Programs) -> Affected:
     pending, table, releases = set(lake.markers("pending")), catalog.read(lake, _RIGHTS_COLUMNS), {}
     pending |= {*derivatives.derivatives_of(table, pending), *derivatives.with_changed_sources(table)}
     is_unexpired = pl.col("rights_until").is_null() | (pl.col("rights_until") > now())
-    up_to_date = table.filter(is_unexpired, ~pl.col("id").is_in(list(pending)))
+    up_to_date = table.select("id", "rights", "rights_until").filter(is_unexpired, ~pl.col("id").is_in(list(pending)))
 
-    def lost_among(captures: Sequence[str], needed: Sequence[Right]) -> dict[str, str]:
+    def lost_among(ids: pl.Series, needed: Sequence[Right]) -> dict[str, str]:
         with_rights = up_to_date.filter(True, *(pl.col("rights").list.contains(str(right)) for right in needed))["id"]
-        ids = pl.Series(captures, dtype=pl.String)
         to_check = ids.filter(~ids.is_in(with_rights.implode()))
         return {capture: why for capture, why, is_lost in _rights_problems(lake, programs, to_check, needed) if is_lost}
 
     for name, version in versions.summaries(lake, names):
-        lost = lost_among(version.captures, version.rights)
-        if version.has_labels and (unlabelled := lost_among(version.captures, [Right.ANNOTATE])):
-            pinned = versions.load(lake, name).record.result.plan.pinned
-            labelled = lake.map(partial(has_labels, lake), [pinned[capture] for capture in unlabelled])
-            lost = dict(compress(unlabelled.items(), labelled)) | lost
+        lost = lost_among(pl.Series(version.captures, dtype=pl.String), version.rights)
+        if version.has_labels:
+            pinned = versions.load(lake, name).record.result.plan.captures
+            unlabelled = lost_among(_may_have_labels(pinned.table, table), [Right.ANNOTATE])
+            candidates = pinned.where(pl.col("id").is_in(list(unlabelled)))
+            labelled = compress(candidates.table["id"], lake.map(partial(has_labels, lake), candidates))
+            lost = {capture: unlabelled[capture] for capture in labelled} | lost
         if lost:
             releases[name] = versions.load(lake, name), lost
     return releases
+
+
+def _may_have_labels(pinned: pl.DataFrame, table: pl.DataFrame) -> pl.Series:
+    """Return a release's captures, less those that the catalog shows to have no labels in the state that it pinned."""
+    key = pl.format(f"{ledger.states('{}')}/{{}}.json", "id", pl.col("state").cast(pl.String).str.zfill(6))
+    without = table.select("id", "state", "labels").filter(labels=0).select(state=key)
+    rows = pinned.select("id", "state", "annotations").drop_nulls()
+    return rows.join(without, "state", "anti", maintain_order="left")["id"]
 
 
 def has_labels(lake: Lake, capture: PinnedCapture) -> bool:
@@ -96,7 +105,8 @@ def enforce(lake: Lake, programs: Programs, *, may_defer: bool = False) -> Affec
     releases = affected(lake, programs)
     for name, (release, lost) in releases.items():
         if release.approval:
-            episodes = tuple(episode.id for episode in release.record.result.plan.episodes if episode.capture in lost)
+            rows = release.record.result.plan.episodes.table
+            episodes = tuple(rows["id"].filter(rows["capture"].is_in(list(lost))))
             why = some_of(dict.fromkeys(reason.partition(". ")[0] for reason in lost.values()), 3, "; ")
             record(lake, name, Recall(by=AUTOMATIC, why=why, at=now(), episodes=episodes))
     return {
@@ -112,7 +122,7 @@ def recall_manually(lake: Lake, name: ReleaseName, by: str, why: str) -> None:
     release = versions.load(lake, name)
     if not release.approval:
         raise EgodataError(f"{name} was never approved, so there is nothing to recall. Build a new version.")
-    episodes = tuple(episode.id for episode in release.record.result.plan.episodes)
+    episodes = tuple(release.record.result.plan.episodes.table["id"])
     record(lake, name, Recall(by=by.strip(), why=why.strip(), at=now(), episodes=episodes))
 
 

@@ -3,6 +3,7 @@
 Each copy gets a tie: a record of the restriction in its own log, which outlives a revision or erasure of the original.
 """
 
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -17,6 +18,7 @@ from egodata_assets.capture.ingest import custody
 from egodata_assets.capture.restrictions import restrictions_on
 from egodata_assets.core.decisions import EGODATA
 from egodata_assets.core.lake import Lake
+from egodata_assets.core.lake.checksums import sha256_of
 from egodata_assets.core.records.base import digest_of, now
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.rights import Right, Tie, TieKind
@@ -95,8 +97,7 @@ class _RestrictionScan:
         }
         self._table = table = catalog.read(lake, _COLUMNS)
         self._erased_hashes = set(lake.store.folders(_ERASED))
-        judged = set(table["id"])
-        self._pending = {*(capture for capture in lake.markers("pending") if capture in judged), *erased}
+        self._pending = {*table["id"].filter(table["id"].is_in(list(lake.markers("pending")))), *erased}
         is_restricted = (pl.col("withdrawn").list.len() > 0) | (pl.col("restricted") != "{}")
         self.restrictions = {
             capture: _as_ties(_source_id(capture), withdrawn, json.loads(restricted))
@@ -115,13 +116,13 @@ class _RestrictionScan:
             *table.filter("tied")["id"],
             *(capture for capture, log in lake.map_by(partial(ties.history, lake), self._pending).items() if log),
         }
-        self.footage: dict[str, _Footage] = {}
+        self.footage: dict[str, _Footage] = {}  # of the captures whose rows do not say it all
         self._montages: set[tuple[str, str]] = set()  # each with a capture that it has a part of
 
     @cached_property
     def existing_sources(self) -> set[str]:
         """Return the source id of every capture in the lake."""
-        return set(map(_source_id, {*self._table["id"], *self._erased}))
+        return set(map(_source_id, [*self._table["id"].to_list(), *self._erased]))
 
     @property
     def is_unrestricted(self) -> bool:
@@ -142,7 +143,8 @@ class _RestrictionScan:
             for restrictions in self.restrictions.values()
             for tie in restrictions
         )
-        footage = self._table["id", "recordings", "prints", "reworks"].write_json()
+        slices = self._table["id", "recordings", "prints", "reworks"].iter_slices(100_000)
+        footage = sha256_of(rows.write_ndjson().encode() for rows in slices)
         return digest_of(footage, restrictions, sorted(self._erased_hashes))[:32]
 
     def tie(self, *, finds_near_copies: bool = True) -> list[str]:
@@ -153,10 +155,9 @@ class _RestrictionScan:
         origins: dict[str, list[Tie]] = defaultdict(
             list, {key: [*restrictions] for key, restrictions in self.restrictions.items()}
         )
-        for capture, footage in self.footage.items():
-            for digest in footage.hashes & self._erased_hashes:
-                for tie in self._lake.history(f"{_ERASED}/{digest}", Tie):
-                    required[capture].setdefault(tie.subject, tie)
+        for capture, digest in self._hashes.filter(pl.col("hash").is_in(self._erased_hashes)).iter_rows():
+            for tie in self._lake.history(f"{_ERASED}/{digest}", Tie):
+                required[capture].setdefault(tie.subject, tie)
         for capture in (*self._tied, *required):  # a copy stands in for an original that is gone
             inherited = (*ties.ties_in_force(ties.history(self._lake, capture)), *required[capture].values())
             origins[capture] += [tie for tie in inherited if tie.source not in self.existing_sources]
@@ -208,27 +209,31 @@ class _RestrictionScan:
 
     def _read_footage(self) -> None:
         """Collect hashes and fingerprints: of every revision of a restricted capture, and the latest of others."""
-        columns = ("id", "recordings", "footage", "prints", "reworks")
-        to_read = set(self._pending)
-        for capture, hashes, footage, fingerprints, reworks in self._table.select(columns).iter_rows():
-            self.footage[capture] = _Footage(
-                {*hashes, *filter(None, [footage])}, {fingerprints} if fingerprints else set()
-            )
-            if not hashes or (reworks and capture in self.restrictions):
-                to_read.add(capture)
+        is_revised = (pl.col("reworks") > 0) & pl.col("id").is_in(list(self.restrictions))
+        to_read = sorted(
+            {*self._pending, *self._table.filter((pl.col("recordings").list.len() == 0) | is_revised)["id"]}
+        )
+        self.footage = self._lake.map_by(self._footage_of, to_read)
+        for capture, digest in self._stated_hashes.filter(pl.col("id").is_in(to_read)).iter_rows():
+            self.footage[capture].hashes.add(digest)
 
-        def read(capture: str) -> None:
-            revisions = self._lake.history(ledger.revisions(capture), Revision)
-            capture_footage = self.footage[capture]
-            is_restricted = capture in self.restrictions
-            capture_footage.hashes.update(*map(recordings.hashes_of, revisions if is_restricted else revisions[-1:]))
-            by_footage = fingerprints_by_footage(self._lake, capture) if is_restricted else {}
-            capture_footage.hashes.update(by_footage)
-            capture_footage.fingerprints.update(filter(None, by_footage.values()))
+    def _footage_of(self, capture: str) -> _Footage:
+        revisions, is_restricted = self._lake.history(ledger.revisions(capture), Revision), capture in self.restrictions
+        by_footage = fingerprints_by_footage(self._lake, capture) if is_restricted else {}
+        hashes = set(by_footage).union(*map(recordings.hashes_of, revisions if is_restricted else revisions[-1:]))
+        return _Footage(hashes, set(filter(None, by_footage.values())))
 
-        for capture in to_read:
-            self.footage.setdefault(capture, _Footage())
-        self._lake.map(read, to_read)
+    @cached_property
+    def _stated_hashes(self) -> pl.DataFrame:
+        hashes = self._table.select("id", hash=pl.concat_list("recordings", "footage"))
+        return hashes.explode("hash", empty_as_null=False).drop_nulls()
+
+    @cached_property
+    def _hashes(self) -> pl.DataFrame:
+        """Return each capture's `id` with each `hash` of its footage."""
+        read = [(capture, digest) for capture, footage in self.footage.items() for digest in footage.hashes]
+        stated = self._stated_hashes.filter(~pl.col("id").is_in(list(self.footage)))
+        return pl.concat([stated, pl.DataFrame(read, stated.schema, orient="row")])
 
     def _note_spellings(self) -> None:
         """Record the spelling of each withdrawn contributor's name, so that it outlives their captures."""
@@ -254,12 +259,14 @@ class _RestrictionScan:
         return links
 
     def _identical_pairs(self) -> Iterator[tuple[str, str, str]]:
-        holders: dict[str, str] = {}
-        for capture, footage in self.footage.items():
-            yield from ((holders.setdefault(digest, capture), capture, _SAME_BYTES) for digest in footage.hashes)
+        shared = self._hashes.filter(pl.col("hash").is_duplicated()).select(pl.col("id").min().over("hash"), other="id")
+        for first, second in shared.filter(pl.col("id") != pl.col("other")).unique().sort(pl.all()).iter_rows():
+            yield first, second, _SAME_BYTES
 
     def _near_pairs(self) -> Iterator[tuple[str, str, str]]:
-        owners = {key: capture for capture, footage in self.footage.items() for key in footage.fingerprints}
+        printed = self._table.select("id", "prints").drop_nulls()
+        owners = dict(zip(printed["prints"].to_list(), printed["id"].to_list(), strict=True))
+        owners |= {key: capture for capture, footage in self.footage.items() for key in footage.fingerprints}
         search = copies_of_fingerprints(self._lake, owners)
         self._montages = {(owners[montage], owners[source]) for montage, source in search.montages}
         for copy in search.copies:
@@ -310,7 +317,8 @@ class _RestrictionScan:
 
 
 def _source_id(capture: str) -> str:
-    return digest_of("capture", capture)[:32]
+    """It is `digest_of("capture", capture)`, spelt out since every capture in the lake may need it."""
+    return hashlib.sha256(f'["capture","{capture}"]'.encode()).hexdigest()[:32]
 
 
 def _first_upload(lake: Lake, capture: str) -> Revision:

@@ -1,32 +1,27 @@
 """Answers the six acceptance questions about a release. A question without evidence is unverified."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from egodata_assets.capture import ledger
-from egodata_assets.capture.annotations.builder import annotations_of
-from egodata_assets.capture.episodes.reviews import REVIEWER, disposition_for, is_within
+import polars as pl
+
+from egodata_assets.capture.episodes.reviews import disposition_for
 from egodata_assets.core.errors import counted, some_of
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Record
-from egodata_assets.core.records.checks import Check, Disposition, Family
-from egodata_assets.core.records.custody import Revision
+from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.feedback import TrainingRun
-from egodata_assets.core.records.labels import Layer
-from egodata_assets.core.records.manifest import Outcome, person_key
+from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.reviews import QUESTIONS
-from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.release.versions import Release
+from egodata_assets.reports import capture_evidence
+from egodata_assets.reports.columns import entries_of, parts_of
 from egodata_assets.reports.intervals import wilson_interval
 
 type Verdict = Literal["yes", "unverified", "no"]
-
-_TIMING_GATES = ("sync_residual", "one_clock", "action_lag", "video_lag", "command_latency")
-_RELATED_TIMING_GATES = ("clock_offsets", "clock_steps", "sync_coverage", "tick_lookup", "capture_delay")
 
 
 class Evidence(Record):
@@ -56,12 +51,13 @@ class AcceptanceReview:
     release: Release
     program: Program  # the current program, whose targets apply
     all_runs: Sequence[TrainingRun]
+    catalog: pl.DataFrame
 
     def answers(self) -> Iterator[Answer]:
         """Yield the answer to each question."""
         questions = {
             "Are critical events observable?": self._observability(),
-            "Are time and space errors within tolerance?": (*self._timing(), *self._geometry()),
+            "Are time and space errors within tolerance?": self._tolerances(),
             "Are annotation disagreements resolved?": self._label_agreement(),
             "Do writing, reading and conversion preserve meaning?": self._conversion(),
             "Do independent closed-loop trials meet the target?": self._trial_results(),
@@ -73,79 +69,58 @@ class AcceptanceReview:
             yield Answer(question=question, answer=worst, evidence=evidence)
 
     @cached_property
-    def _states(self) -> list[CaptureState]:
-        return [self.lake.require(capture.state, CaptureState) for capture in self.release.record.result.plan.captures]
+    def _captures(self) -> pl.DataFrame:
+        plan, events = self.release.record.result.plan, self.program.acceptance.critical_events
+        return capture_evidence.evidence_on(self.lake, plan, events, self.catalog)
 
     @cached_property
     def _runs(self) -> list[TrainingRun]:
         return [run for run in self.all_runs if run.digest == self.release.record.result.plan.digest]
 
-    @cached_property
-    def _episodes(self) -> list[tuple[CaptureState, Episode]]:
-        released = {episode.part_of or episode.id for episode in self.release.record.result.plan.episodes}
-        return [(state, episode) for state in self._states for episode in state.episodes if episode.id in released]
-
     def _observability(self) -> Iterator[Evidence]:
-        """Yield the reviewers' grades. A review after the build counts if it saw the same picture and bounds."""
-        states = (ledger.current_state(self.lake, state.id)[1] for state in self._states)
-        current_reviews = {episode.id: episode.review for state in states if state for episode in state.episodes}
-        for name in ("critical_action_visible", "occlusion", "state_change"):
-            reviews = (
-                later
-                if (later := current_reviews.get(episode.id)) and later.seen.get(name) == episode.review.seen.get(name)
-                else episode.review
-                for _, episode in self._episodes
-            )
-            grades = Counter(review.grades[name] for review in reviews if name in review.grades)
+        episodes = parts_of(self.release.record.result.plan).select("episode", "outcome").unique("episode").collect()
+        graded, lacking = (
+            entries_of(self._captures[column]).join(episodes, "episode", "semi", maintain_order="left")
+            for column in ("grades", "lacking")
+        )
+        for name in capture_evidence.OBSERVABILITY:
+            grades = dict(graded.filter(question=name)["grade"].value_counts().iter_rows())
             dispositions = {disposition_for(name, grade, self.program.review) for grade in grades}
-            is_complete = grades.total() == len(self._episodes) and dispositions == {Disposition.ACCEPT}
+            is_complete = sum(grades.values()) == len(episodes) and dispositions == {Disposition.ACCEPT}
             tally = "".join(f", {count} {grade}" for grade, count in sorted(grades.items()))
             yield _evidence(
                 False if Disposition.REJECT in dispositions else is_complete or None,
-                f"“{QUESTIONS[name]}” Reviewed in {grades.total()} of {len(self._episodes)} episodes{tally}.",
+                f"“{QUESTIONS[name]}” Reviewed in {sum(grades.values())} of {len(episodes)} episodes{tally}.",
             )
-        successes = [(state, episode) for state, episode in self._episodes if episode.outcome is Outcome.SUCCESS]
+        successes = int((episodes["outcome"] == Outcome.SUCCESS).sum())
         for event in self.program.acceptance.critical_events:
-            lacking = [episode.id for state, episode in successes if not self._has_event(state, episode, event)]
-            finding = f"“{event}” is labelled in {len(successes) - len(lacking)} of {len(successes)} successes."
+            without = lacking.filter(event=event)["episode"].to_list()
+            finding = f"“{event}” is labelled in {successes - len(without)} of {successes} successes."
             yield _evidence(
-                bool(successes and not lacking) or None, finding + f" Not in {some_of(lacking)}." * bool(lacking)
+                bool(successes and not without) or None, finding + f" Not in {some_of(without)}." * bool(without)
             )
 
-    def _has_event(self, state: CaptureState, episode: Episode, event: str) -> bool:
-        labels = (label.label for label in annotations_of(self.lake, state).labels if label.is_usable)
-        return any(
-            label.layer is Layer.EVENT
-            and person_key(label.title) == person_key(event)
-            and is_within(label, episode.bounds)
-            for label in labels
-        )
-
-    def _timing(self) -> Iterator[Evidence]:
-        multi_stream = [state for state in self._states if sum(bool(stream.samples) for stream in state.streams) > 1]
-        if single_stream := len(self._states) - len(multi_stream):
+    def _tolerances(self) -> Iterator[Evidence]:
+        timed = self._captures["time"].filter(self._captures["has_several_streams"])
+        if single_stream := len(self._captures) - len(timed):
             yield _evidence(
                 True,
                 f"Time: in {counted(single_stream, 'capture')} there is one stream, so nothing needs synchronizing.",
             )
-        yield from _within_tolerance("Time", multi_stream, _TIMING_GATES, _RELATED_TIMING_GATES)
-
-    def _geometry(self) -> Iterator[Evidence]:
-        related = {check.name for state in self._states for check in state.checks if check.family is Family.GEOMETRY}
-        yield from _within_tolerance("Space", self._states, ("reprojection",), related)
+        yield from _within_tolerance("Time", timed)
+        yield from _within_tolerance("Space", self._captures["space"])
 
     def _label_agreement(self) -> Iterator[Evidence]:
-        labelled = [state for state in self._states if state.labelled.labels]
-        compared = [state for state in labelled if any(check.name == "annotators_agree" for check in state.checks)]
-        disputes, awaiting_review = (
-            sum(getattr(s.labelled, key) for s in labelled) for key in ("disputes", "to_review")
+        sums = pl.len(), pl.col("is_compared", "disputes", "to_review").sum()
+        labelled, compared, disputes, awaiting_review = (
+            self._captures.lazy().filter(pl.col("labels") > 0).select(sums).collect().row(0)
         )
         if not labelled:
             yield _evidence(None, "It has no labels.")
         elif not compared:
             yield _evidence(None, "No capture was labelled by two people, so agreement was not measured.")
         else:
-            scope = f"{len(compared)} of {counted(len(labelled), 'labelled capture')} had two or more annotators"
+            scope = f"{compared} of {counted(labelled, 'labelled capture')} had two or more annotators"
             yield _evidence(not disputes, f"{scope}, with {counted(disputes, 'open disagreement')} when it was built.")
         if awaiting_review:
             yield _evidence(None, f"{counted(awaiting_review, 'label')} still awaited review.")
@@ -195,13 +170,14 @@ class AcceptanceReview:
                 yield _evidence(low >= target or None, finding + " More trials are needed to decide." * (low < target))
 
     def _traceability(self) -> Iterator[Evidence]:
-        broken = [state.id for state in self._states if not all(map(self.lake.store.entry, self._lineage(state)))]
-        yield _evidence(
-            not broken,
-            f"An original or a step's record of {some_of(broken)} is missing from the lake."
-            if broken
-            else f"The lake has the originals of its {counted(len(self._states), 'capture')}, and each step's record.",
-        )
+        captures = self._captures
+        intact = f"The lake has the originals of its {counted(len(captures), 'capture')}, and each step's record."
+        if len(captures) > capture_evidence.MOST_READ_AFRESH:
+            since = captures.select(pl.col("checked_at").min()).item()
+            intact += f" Each was looked for on {since:%Y-%m-%d} or later. `egodata fsck` looks now."
+        broken = captures["id"].filter(~captures["is_traceable"]).to_list()
+        missing = f"An original or a step's record of {some_of(broken)} is missing from the lake."
+        yield _evidence(not broken, missing if broken else intact)
         if not self._runs:
             yield _evidence(None, "No training run on it was reported, so there is no failure to trace yet.")
         for run in self._runs:
@@ -215,36 +191,17 @@ class AcceptanceReview:
                 (run.episodes is not None and described == len(failed) and bool(run.trials)) or None, finding
             )
 
-    def _lineage(self, state: CaptureState) -> list[str]:
-        revision = self.lake.read(state.records["revision"], Revision)
-        originals = [self.lake.original_key(file.sha256) for file in revision.files.values()] if revision else []
-        return [*state.records.values(), *originals]
 
-
-def _within_tolerance(
-    what: str, states: Sequence[CaptureState], measures: Sequence[str], related: Iterable[str]
-) -> Iterator[Evidence]:
-    """Group captures by whether they are within tolerance.
-
-    A capture is within it only if a gate in `measures` passed, and none in `measures` or `related` is unverified or was
-    overridden by a reviewer.
-    """
-    names, groups = {*measures, *related}, dict[bool | None, list[CaptureState]]()
-    deciding_gates: dict[bool | None, Counter[str]] = {}
-    for state in states:
-        checks: list[Check] = [check for check in state.checks if check.name in names]
-        overridden = {check.name for check in checks if check.decided_by == REVIEWER}
-        unverified = {check.name for check in checks if check.disposition is Disposition.UNVERIFIED}
-        passed = {check.name for check in checks if check.disposition is Disposition.ACCEPT} & {*measures}
-        verdict = False if overridden else True if passed and not unverified else None
-        groups.setdefault(verdict, []).append(state)
-        deciding_gates.setdefault(verdict, Counter()).update(overridden or unverified or passed)
+def _within_tolerance(what: str, tolerances: pl.Series) -> Iterator[Evidence]:
+    """Group captures by whether they are within tolerance."""
+    gates = pl.col("gates").list.explode(empty_as_null=False).unique().sort()
+    groups = tolerances.struct.unnest().group_by("is_within", maintain_order=True).agg(pl.len(), gates)
     descriptions = {
         True: "measured and within tolerance",
         None: "not measured",
         False: "out of tolerance but accepted by a reviewer",
     }
-    for verdict, group in groups.items():
-        gates = f" ({', '.join(sorted(deciding_gates[verdict]))})" if deciding_gates[verdict] else ""
-        share = f"{len(group)} of {counted(len(states), 'capture')}"
-        yield _evidence(verdict, f"{what}: {descriptions[verdict]} in {share}{gates}.")
+    for verdict, count, names in groups.iter_rows():
+        deciding = f" ({', '.join(names)})" if names else ""
+        share = f"{count} of {counted(len(tolerances), 'capture')}"
+        yield _evidence(verdict, f"{what}: {descriptions[verdict]} in {share}{deciding}.")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 import polars as pl
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow as pa
 from egodata_assets.analyzers.base import FRAME, Analysis, Analyzer
 from egodata_assets.capture import ledger
 from egodata_assets.capture.analysis.results import record_name
+from egodata_assets.core.records.state import CaptureState
 from egodata_assets.reports.funnel import Funnel
 
 
@@ -28,9 +30,16 @@ def analyzer_table(analyzer: type[Analyzer]) -> Callable[[Funnel], pl.DataFrame]
 def _parts(funnel: Funnel, analyzer: type[Analyzer]) -> Iterator[pl.DataFrame]:
     lake, prefix = funnel.lake, record_name(analyzer.name, "")
     uses_it = pl.col("uses").str.contains(json.dumps(f"analyzer:{analyzer.name}"), literal=True)
-    for capture in funnel.backlog.table.filter(uses_it)["id"]:
-        state = ledger.current_state(lake, capture)[1]
-        for name, location in state.records.items() if state else ():
-            if name.startswith(prefix):
-                rows = pl.read_parquet(lake.payload(lake.pinned(location, Analysis), analyzer.table), glob=False)
-                yield rows.with_columns(capture=pl.lit(capture), camera=pl.lit(name.removeprefix(prefix)))
+
+    def rows_of(row: tuple[str, int]) -> list[pl.DataFrame]:
+        state = lake.require(lake.numbered(ledger.states(row[0]), row[1]), CaptureState)
+        return [
+            pl.read_parquet(lake.payload(lake.pinned(location, Analysis), analyzer.table), glob=False).with_columns(
+                capture=pl.lit(state.id), camera=pl.lit(name.removeprefix(prefix))
+            )
+            for name, location in state.records.items()
+            if name.startswith(prefix)
+        ]
+
+    captures = funnel.backlog.table.select("id", "state", "uses").filter(uses_it).drop("uses").rows()
+    return chain(*map(rows_of, captures[:1]), *lake.map(rows_of, captures[1:]))  # the first makes the work folder

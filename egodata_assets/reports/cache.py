@@ -1,7 +1,5 @@
 """Reuses the last stored report while its inputs are unchanged, since a new one reads the whole catalog."""
 
-from datetime import timedelta
-
 from egodata_assets import catalog
 from egodata_assets.capture.ingest import inbox
 from egodata_assets.core.lake import Lake
@@ -12,10 +10,9 @@ from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.versions import pipeline_digest
 from egodata_assets.release import versions
 from egodata_assets.reports import stored
+from egodata_assets.reports.capture_evidence import MAX_AGE
 from egodata_assets.reports.report import Report
 
-# A report also checks that a release's originals exist, and losing one changes no input.
-MAX_AGE = timedelta(days=7)
 _INDEX_FILE = "inputs.json"
 _IN_THE_CATALOG = ("captures", "contributors", "authorizations")  # decisions that make a capture stale
 

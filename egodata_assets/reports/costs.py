@@ -42,17 +42,21 @@ class CostSummary(Record):
 
 def summarize_costs(funnel: Funnel, program: Program, coverage: Coverage) -> CostSummary:
     """Apply the program's prices to what was recorded, reviewed and uploaded again."""
-    rows = funnel.backlog.table.filter(pl.col("program") == program.name)
+    rows = funnel.backlog.table.select("id", "program", "holding", "reworks").filter(program=program.name)
     copies = rows.filter(pl.col("holding").list.contains("duplicate"))["id"]  # a copy cost nothing to record
-    funnel_rows = funnel.table.filter(pl.col("program") == program.name, ~pl.col("capture").is_in(copies.implode()))
+    funnel_rows = funnel.table.lazy().filter(
+        pl.col("program") == program.name, ~pl.col("capture").is_in(copies.implode())
+    )
     tally = tally_of(funnel_rows)
+    # A capture's rows lie together.
+    captures, reviews = funnel_rows.select(pl.col("capture").rle().len(), pl.col("reviewed").sum()).collect().row(0)
     recorded = tally.at(Stage.RECORDED)
     quantities = {
         "fixed": 1,
         "per_hour": recorded.hours or 0,
-        "per_capture": funnel_rows["capture"].n_unique(),
+        "per_capture": captures,
         "per_attempt": recorded.episodes or 0,
-        "per_review": int(funnel_rows["reviewed"].sum()),
+        "per_review": reviews,
         "per_rework": int(rows["reworks"].sum()),
     }
     parts = [_price_part(name, getattr(program.costs, name), quantities, recorded.of_unknown_length) for name in PARTS]

@@ -1,8 +1,7 @@
 """Counts accepted episodes by condition, against the program's targets. Near-duplicates count once."""
 
-import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import product
 from typing import Any
 
@@ -14,9 +13,12 @@ from egodata_assets.core.programs.planning import Target
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.curation.duplicate_index import copies_among
+from egodata_assets.reports.columns import manifest_values
+from egodata_assets.reports.funnel import Accepted
 
 _DEFAULT_KEYS = ("task", "objects", "background", "lighting", "contributor", "stage", "failure_mode", "recovery")
 _LIST_COLUMNS = {"objects": "objects", "stage": "stages", "failure_mode": "failure_modes", "recovery": "recoveries"}
+_TEXT_COLUMNS = ("task", "outcome")
 
 type Conditions = Mapping[str, tuple[str, ...]]
 
@@ -43,32 +45,24 @@ class Coverage(Record):
 
 def conditions_of(keys: Mapping[str, str], episode: Mapping[str, Any]) -> Conditions:
     """Return an episode's conditions: the manifest's `keys`, overridden by its entry in `episode_rows`."""
-    conditions = {key: tuple(episode[column]) for key, column in _LIST_COLUMNS.items()}
-    conditions |= {key: (episode[key],) for key in ("task", "outcome") if episode[key]}
+    conditions = {key: tuple(episode.get(column, ())) for key, column in _LIST_COLUMNS.items()}
+    conditions |= {key: (episode[key],) for key in _TEXT_COLUMNS if episode.get(key)}
     return {key: (value,) for key, value in keys.items()} | {
         key: values for key, values in conditions.items() if values
     }
 
 
-def episode_conditions(rows: pl.DataFrame) -> dict[tuple[str, str], Conditions]:
-    """Return the conditions of each episode in some catalog rows, by its capture and its id."""
-    return {
-        (capture, episode["id"]): conditions_of(manifest_keys, episode)
-        for capture, keys, episodes in rows.select("id", "keys", "episode_rows").iter_rows()
-        for manifest_keys in [json.loads(keys)]
-        for episode in episodes
-    }
-
-
-def copies_in(lake: Lake, accepted: pl.DataFrame) -> tuple[list[str], int]:
-    """Return the near-duplicate captures that coverage leaves out, and how many could not be compared."""
-    fingerprints = dict(accepted.select("id", "prints").drop_nulls().iter_rows())
-    search = copies_among(lake, fingerprints)
-    episode_counts = dict(accepted.select("id", pl.col("episode_rows").list.len()).iter_rows())
+def copies_in(lake: Lake, captures: pl.DataFrame) -> tuple[list[str], int]:
+    """Return which of `Accepted.captures` coverage leaves out as near-duplicates, and how many were not compared."""
+    printed = captures.select("id", "prints").drop_nulls()
+    search = copies_among(lake, dict(zip(printed["id"].to_list(), printed["prints"].to_list(), strict=True)))
     parts = {frozenset(pair) for pair in search.montages}  # a montage does not make its sources copies of each other
     pairs = [copy.captures for copy in search.copies if frozenset(copy.captures) not in parts]
-    for same_footage in accepted.drop_nulls("footage").group_by("footage").agg("id")["id"]:
+    shared = captures.select("id", "footage").drop_nulls().filter(pl.col("footage").is_duplicated())
+    for same_footage in shared.group_by("footage").agg("id")["id"].to_list():
         pairs += [(same_footage[0], other) for other in same_footage[1:]]
+    linked = [capture for pair in (*pairs, *search.montages) for capture in pair]
+    episode_counts = dict(captures.filter(pl.col("id").is_in(linked)).select("id", "episodes").iter_rows())
     copies = {*_redundant_copies(pairs, episode_counts)}
     for montage, source in sorted(search.montages):
         if not copies & {montage, source}:
@@ -76,23 +70,58 @@ def copies_in(lake: Lake, accepted: pl.DataFrame) -> tuple[list[str], int]:
     return sorted(copies), len(search.unsearchable)
 
 
-def coverage_of(lake: Lake, program: Program, accepted: pl.DataFrame) -> Coverage:
-    """Count the conditions in `accepted`, the catalog rows that `Funnel.accepted` returns."""
-    copies, not_compared = copies_in(lake, accepted)
-    episodes = episode_conditions(accepted.filter(~pl.col("id").is_in(copies))).values()
+def coverage_of(lake: Lake, program: Program, accepted: Accepted) -> Coverage:
+    """Count the conditions of a program's accepted episodes."""
+    copies, not_compared = copies_in(lake, accepted.captures)
+    keys = list(dict.fromkeys([*program.coverage, *_DEFAULT_KEYS]))
+    episodes = _with_stated(accepted, keys, ~accepted.captures["id"].is_in(copies))
     conditions, unstated = list[ConditionCount](), {}
-    for key in dict.fromkeys([*program.coverage, *_DEFAULT_KEYS]):
-        values = [values_of(episode, key) for episode in episodes]
-        if any(values) or key in program.coverage:
-            conditions += _count_values(key, values, program.coverage.get(key))
-            unstated[key] = sum(not value for value in values)
+    for key in keys:
+        groups = _alike(episodes, key, pl.len())
+        if any(values for values, _ in groups) or key in program.coverage:
+            conditions += _count_values(key, groups, program.coverage.get(key))
+            unstated[key] = sum(count for values, count in groups if not values)
     return Coverage(
         episodes=len(episodes),
-        copies=int(accepted.filter(pl.col("id").is_in(copies))["episode_rows"].list.len().sum()),
+        copies=len(accepted.episodes) - len(episodes),
         not_compared=not_compared,
         conditions=tuple(conditions),
         unstated=unstated,
     )
+
+
+def episodes_with(
+    accepted: Accepted, among: pl.Series, key: str | None, fits: Callable[[set[str]], bool]
+) -> pl.DataFrame:
+    """Return the `capture` and `episode` of those whose values for a key fit. `among` is a flag for each capture."""
+    episodes = _with_stated(accepted, [key or "task"], among)
+    if key:
+        groups = _alike(episodes.with_row_index(), key, pl.col("index"))
+        episodes = episodes[sorted(index for values, own in groups if fits(values) for index in own)]
+    return episodes.select(capture=accepted.captures["id"].gather(episodes["row"]), episode="id")
+
+
+def _with_stated(accepted: Accepted, keys: Iterable[str], among: pl.Series) -> pl.DataFrame:
+    """Return the episodes of some captures, with a column `stated.KEY` for what their manifests say of each key."""
+    episodes = accepted.episodes.filter(among.gather(accepted.episodes["row"]))
+    stated = manifest_values(accepted.captures["keys"], (part for key in keys for part in key.split("+")))
+    with_values = {f"stated.{column.name}": column for column in stated if column.count()}
+    return episodes.with_columns(column.gather(episodes["row"]).alias(name) for name, column in with_values.items())
+
+
+def _alike(episodes: pl.DataFrame, key: str, summary: pl.Expr) -> list[tuple[set[str], Any]]:
+    """Group the episodes by all that a key's values come from, and return each group's values with a summary of it."""
+    parts = list(dict.fromkeys(key.split("+")))
+    stated = [part for part in parts if f"stated.{part}" in episodes]
+    own = [column for part in parts if (column := _LIST_COLUMNS.get(part)) and episodes[column].list.len().sum()]
+    own += [part for part in parts if part in _TEXT_COLUMNS]
+    by = [*(f"stated.{part}" for part in stated), *own]
+    groups = episodes.group_by(by or pl.lit(0)).agg(summary.alias("summary")).select("summary", *by)
+    return [
+        (values_of(conditions_of(keys, dict(zip(own, row[1 + len(stated) :], strict=True))), key), row[0])
+        for row in (groups.iter_rows() if len(episodes) else ())
+        for keys in [{part: value for part, value in zip(stated, row[1:], strict=False) if value is not None}]
+    ]
 
 
 def normalize_value(value: str) -> str:
@@ -105,11 +134,14 @@ def values_of(conditions: Conditions, key: str) -> set[str]:
     return {"+".join(combination) for combination in product(*(conditions.get(part, ()) for part in key.split("+")))}
 
 
-def _count_values(key: str, episodes: list[set[str]], target: Target | None) -> Iterable[ConditionCount]:
+def _count_values(key: str, groups: list[tuple[set[str], int]], target: Target | None) -> Iterable[ConditionCount]:
     wanted = {normalize_value(value): count for value, count in (target.episodes if target else {}).items()}
-    seen = sorted({value for values in episodes for value in values}, reverse=True)
+    seen = sorted({value for values, _ in groups for value in values}, reverse=True)
     spellings = {normalize_value(value): value for value in (*seen, *(target.episodes if target else ()))}
-    counts = Counter(value for values in episodes for value in set(map(normalize_value, values)))
+    counts = Counter[str]()
+    for values, episodes in groups:
+        for value in set(map(normalize_value, values)):
+            counts[value] += episodes
     if target and (different := target.different):
         yield ConditionCount(
             key=key, value=None, count=len(counts), target=different, missing=max(different - len(counts), 0)
@@ -123,6 +155,8 @@ def _count_values(key: str, episodes: list[set[str]], target: Target | None) -> 
 
 def _redundant_copies(pairs: Iterable[tuple[str, str]], episode_counts: Mapping[str, int]) -> list[str]:
     """Return the captures to leave out: in each group of copies, all but the one with the most episodes."""
+    if not episode_counts:
+        return []
     from scipy.cluster.hierarchy import DisjointSet
 
     groups = DisjointSet(episode_counts)

@@ -1,12 +1,14 @@
-"""Tracks how far each accepted episode got: into a version, through approval, and into a training run."""
+"""Works out how far each accepted episode got: into a version, through approval, and into a training run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
 
 from egodata_assets.core.records.feedback import TrainingRun
-from egodata_assets.core.records.release import Plan, ReleasedEpisode
-from egodata_assets.core.records.time import NS_PER_S
-from egodata_assets.reports.funnel_stages import ACCEPTED, UNREPORTED, Stage, Stop
+from egodata_assets.core.records.release import Plan
+from egodata_assets.reports.columns import ROUNDING_STEPS, most_before, parts_of, step_ns_of
+from egodata_assets.reports.funnel_stages import ACCEPTED, UNREPORTED, Stage, stopped
 
 _NOT_BUILT = "in no version yet"
 _EXCLUSION_REASONS = {
@@ -17,81 +19,120 @@ _EXCLUSION_REASONS = {
     **dict.fromkeys(("other_program", "gone"), _NOT_BUILT),
     **dict.fromkeys(("unverified", "quarantine", "repeat", "reject", "rejected", "needs_review"), _NOT_BUILT),
 }
-_ROUNDING_STEPS = 2  # both bounds are rounded to a version's time grid
-
-type Key = tuple[str, str | None]  # a capture, and its episode or None for all
+_KEY = ("capture", "episode")
+_SHARE = ("span", "reached", "reason", "duration_ns")
+_LENGTH_NS = pl.col("end_ns") - pl.col("start_ns")
 
 
 @dataclass(frozen=True)
-class _Inclusion:
-    """An episode in one version, as one part or several."""
+class Version:
+    """A version's plan and state, with the runs that trained on it."""
 
-    stop: Stop
     plan: Plan
-    parts: Sequence[ReleasedEpisode]
-    has_runs: bool = False
+    state: str
+    runs: Sequence[TrainingRun]
 
     @property
-    def rank(self) -> tuple[int, bool, bool]:
-        """Rank by stage. At equal stage prefer unreported use, since a run that lists no episodes may have used it."""
-        return self.stop[0].number, self.has_runs, self.stop[1] == UNREPORTED
+    def is_trained(self) -> pl.Expr:
+        """Return an expression for whether a run names a row of the plan's episodes."""
+        named = pl.Series([episode for run in self.runs for episode in run.episodes or ()], dtype=pl.String)
+        return pl.col("id").is_in(named.implode())
 
-    def covers_ns(self, start_ns: int, end_ns: int) -> int:
-        step_ns = NS_PER_S / float(self.plan.layout.rate_hz)
-        spans = ((part.start_ns, part.start_ns + round(part.frames * step_ns)) for part in self.parts)
-        shared_ns = sum(max(min(last, end_ns) - max(first, start_ns), 0) for first, last in spans)
-        is_whole = shared_ns and end_ns - start_ns - shared_ns <= _ROUNDING_STEPS * step_ns
-        return end_ns - start_ns if is_whole else shared_ns
+    @property
+    def is_use_reported(self) -> bool:
+        """Return whether there is a run, and every run names its episodes."""
+        return bool(self.runs) and all(run.episodes is not None for run in self.runs)
 
 
-@dataclass(frozen=True)
-class EpisodeUsage:
-    """An index of the versions and training runs that include each episode."""
+def shares_of(accepted: pl.DataFrame, versions: Sequence[Version]) -> pl.DataFrame:
+    """Divide each accepted episode's time by where it stopped. An episode's rows come with the furthest stage first.
 
-    _inclusions: dict[Key, list[_Inclusion]] = field(default_factory=dict)
-    _exclusions: dict[Key, str] = field(default_factory=dict)
+    `accepted` has a rising number `span`, and `capture`, `episode`, `start_ns`, `end_ns` and `identity`. The identity
+    is null unless the capture was uploaded again, when a version may hold an earlier recording. `versions` are in the
+    order in which they were built.
+    """
+    if not versions:
+        return accepted.select("span", **stopped(ACCEPTED, _NOT_BUILT), duration_ns=_LENGTH_NS)
+    inclusions = pl.concat(rows for version in reversed(versions) for rows in _inclusions(accepted, version))
+    shares = (
+        inclusions.filter("is_same_recording")
+        .sort(pl.col("span").cast(pl.Int64) * 256 - pl.col("rank"), maintain_order=True)
+        .with_columns(duration_ns=pl.col("covered_ns") - most_before(pl.col("covered_ns"), pl.col("span"), pl.lit(0)))
+        .filter((pl.col("duration_ns") > 0) | (pl.col("is_empty") & pl.col("span").is_first_distinct()))
+        .select(_SHARE)
+    )
+    reason = (
+        pl.when(pl.col("shared_ns").is_not_null())
+        .then(pl.lit("outside the bounds that were built"))
+        .when(pl.col("span").is_in(inclusions["span"].implode()))
+        .then(pl.lit("changed since it was built"))
+        .otherwise(pl.coalesce("of_episode", "of_capture", pl.lit(_NOT_BUILT)))
+    )
+    left_out = _exclusions(versions)
+    rest = (
+        accepted.lazy()
+        .join(shares.lazy().group_by("span").agg(shared_ns=pl.col("duration_ns").sum()), "span", "left")
+        .filter(pl.col("shared_ns").ne_missing(_LENGTH_NS))
+        .join(left_out.select(*_KEY, of_episode="reason"), _KEY, "left")
+        .join(left_out.filter(pl.col("episode").is_null()).select("capture", of_capture="reason"), "capture", "left")
+        .select("span", **stopped(ACCEPTED, reason), duration_ns=_LENGTH_NS - pl.col("shared_ns").fill_null(0))
+    )
+    return pl.concat([shares, rest.collect()])
 
-    def add(self, plan: Plan, state: str, runs: Sequence[TrainingRun]) -> None:
-        """Add a version with the runs that trained on it. Call it in the order in which versions were built."""
-        for exclusion in plan.excluded:
-            reason = _EXCLUSION_REASONS.get(exclusion.code, f"left out: {exclusion.code.replace('_', ' ')}")
-            self._exclusions[exclusion.capture, exclusion.episode] = reason
-        used = {episode for run in runs for episode in run.episodes or ()}
-        unused_reason = "no run used it" if runs and all(run.episodes is not None for run in runs) else UNREPORTED
-        parts_by_episode: dict[Key, list[ReleasedEpisode]] = {}
-        for episode in plan.episodes:
-            parts_by_episode.setdefault((episode.capture, episode.part_of or episode.id), []).append(episode)
-        for key, parts in parts_by_episode.items():
-            if state == "approved":
-                trained = [part for part in parts if part.id in used]
-                inclusions = [_Inclusion((Stage.RELEASED, unused_reason), plan, parts, bool(runs))]
-                inclusions += [_Inclusion((Stage.USED, None), plan, trained)] * bool(trained)
-            else:
-                reason = "awaits approval" if state == "candidate" else f"version {state}"
-                inclusions = [_Inclusion((ACCEPTED, reason), plan, parts)]
-            self._inclusions.setdefault(key, []).extend(inclusions)
 
-    def stops(
-        self, capture: str, episode: str, start_ns: int, end_ns: int, identity: str | None
-    ) -> list[tuple[Stop, int]]:
-        """Divide an episode's time by where it stopped, with the furthest stage first.
+def _inclusions(accepted: pl.DataFrame, version: Version) -> Iterator[pl.DataFrame]:
+    """Yield how much of each episode a version holds, and then how much of it was trained on."""
+    plan = version.plan
+    parts = parts_of(plan).select(*_KEY, first_ns="start_ns", last_ns="end_ns", is_trained=version.is_trained)
+    pinned = plan.captures.table.lazy().select(capture="id", pinned="identity")
+    others = (
+        accepted.lazy().drop_nulls("identity").join(pinned, "capture").filter(pl.col("identity") != pl.col("pinned"))
+    )
+    shared_ns = (pl.min_horizontal("last_ns", "end_ns") - pl.max_horizontal("first_ns", "start_ns")).clip(0)
+    overlaps = (
+        accepted.lazy()
+        .join(parts, _KEY, maintain_order="left")
+        .select("span", "is_trained", shared_ns=shared_ns, length_ns=_LENGTH_NS)
+        .collect()
+    )
+    is_same_recording = ~pl.col("span").is_in(others.select("span").collect()["span"].implode())
 
-        Give `identity` for a capture that was uploaded again, since a version may hold an earlier recording.
-        """
-        inclusions = self._inclusions.get((capture, episode), [])
-        matching = [
-            inclusion
-            for inclusion in reversed(inclusions)
-            if identity in (None, inclusion.plan.pinned[capture].identity)
-        ]
-        shares, reached_ns = list[tuple[Stop, int]](), 0
-        for inclusion in sorted(matching, key=lambda inclusion: inclusion.rank, reverse=True):
-            covered_ns = inclusion.covers_ns(start_ns, end_ns)
-            if covered_ns > reached_ns or (start_ns == end_ns and not shares):
-                shares.append((inclusion.stop, covered_ns - reached_ns))
-                reached_ns = covered_ns
-        rest_ns = end_ns - start_ns - reached_ns
-        if shares:
-            return shares + [((ACCEPTED, "outside the bounds that were built"), rest_ns)] * bool(rest_ns)
-        left_out = self._exclusions.get((capture, episode)) or self._exclusions.get((capture, None), _NOT_BUILT)
-        return [((ACCEPTED, "changed since it was built" if inclusions else left_out), rest_ns)]
+    def held(rows: pl.DataFrame, stage: Stage, reason: str | None, *, has_runs: bool = False) -> pl.DataFrame:
+        shared, length = pl.col("shared_ns"), pl.col("length_ns")
+        is_whole = (shared > 0) & (length - shared <= ROUNDING_STEPS * step_ns_of(plan))
+        # At equal stage prefer unreported use, since a run that lists no episodes may have used it.
+        rank = 4 * stage.number + 2 * has_runs + (reason == UNREPORTED)
+        return (
+            rows.set_sorted("span")
+            .group_by("span", maintain_order=True)
+            .agg(shared.sum(), length.first())
+            .select(
+                "span",
+                **stopped(stage, reason),
+                rank=pl.lit(rank, pl.Int8),
+                covered_ns=pl.when(is_whole).then(length).otherwise(shared),
+                is_empty=length == 0,
+                is_same_recording=is_same_recording,
+            )
+        )
+
+    if version.state == "approved":
+        unused = "no run used it" if version.is_use_reported else UNREPORTED
+        yield held(overlaps, Stage.RELEASED, unused, has_runs=bool(version.runs))
+        yield held(overlaps.filter("is_trained"), Stage.USED, None)
+    else:
+        yield held(
+            overlaps, ACCEPTED, "awaits approval" if version.state == "candidate" else f"version {version.state}"
+        )
+
+
+def _exclusions(versions: Sequence[Version]) -> pl.LazyFrame:
+    """Return why each capture or episode was left out of the last version that left it out."""
+    code = pl.col("code")
+    other = "left out: " + code.str.replace_all("_", " ", literal=True)
+    rows = pl.concat(version.plan.excluded.table.select(*_KEY, "code") for version in versions)
+    return (
+        rows.unique(_KEY, keep="last")
+        .select(*_KEY, reason=code.replace_strict(_EXCLUSION_REASONS, default=other))
+        .lazy()
+    )

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+import polars as pl
+
 from egodata_assets.capture import ledger
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record, digest_of
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.release import Excluded
 from egodata_assets.core.records.reviews import Verdict
+from egodata_assets.core.records.rows import Rows
 from egodata_assets.core.records.state import CaptureState
 from egodata_assets.core.records.time import to_s
 from egodata_assets.release.versions import Release
@@ -18,7 +21,7 @@ from egodata_assets.reports.funnel import Funnel
 
 type Kind = Literal["accepted", "rejected", "ambiguous"]
 
-_PER_KIND = 3
+_PER_KIND, _MOST_CANDIDATES = 3, 1000
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys((Disposition.REJECT, Disposition.REPEAT, Verdict.REJECTED, "fault", "dropped"), "rejected"),
     **dict.fromkeys((Disposition.QUARANTINE, Disposition.UNVERIFIED, Verdict.NEEDS_REVIEW), "ambiguous"),
@@ -56,20 +59,29 @@ def pick_examples(release: Release) -> Picks:
     The release's digest seeds the order, so nobody can pick them by hand.
     """
     plan, picks = release.record.result.plan, Picks(release.record.at, [], [])
-    for episode in sorted(plan.episodes, key=lambda episode: digest_of(plan.digest, episode.id))[:_PER_KIND]:
+    episodes = _candidates(plan.episodes, plan.digest, pl.int_range(pl.len()), pl.len())
+    place, count = (each.over("code", "checks") for each in (pl.int_range(pl.len()), pl.len()))
+    excluded = _candidates(plan.excluded.where(pl.col("code").is_in(list(map(str, _KINDS)))), plan.digest, place, count)
+    for episode in sorted(episodes, key=lambda episode: digest_of(plan.digest, episode.id))[:_PER_KIND]:
         during_s = to_s(episode.start_ns), to_s(episode.start_ns) + float(episode.frames / plan.layout.rate_hz)
         why = f"{episode.task.removesuffix('.')}. Its outcome is {episode.outcome}, and it is in {episode.split}."
         fields = {"capture": episode.capture, "episode": episode.id, "why": why}
         example = Example(kind="accepted", during_s=during_s, is_as_built=False, **fields)
-        picks.accepted.append((example, {*plan.pinned[episode.capture].clips.values()}))
+        picks.accepted.append((example, {*plan.captures.where(id=episode.capture)[0].clips.values()}))
     for kind in ("rejected", "ambiguous"):
         exclusions = sorted(
-            (exclusion for exclusion in plan.excluded if _KINDS.get(exclusion.code) == kind),
+            (exclusion for exclusion in excluded if _KINDS.get(exclusion.code) == kind),
             key=lambda exclusion: digest_of(plan.digest, exclusion),
         )
         different = {(exclusion.code, exclusion.checks): exclusion for exclusion in exclusions}.values()
         picks.excluded.extend((kind, each) for each in [*dict.fromkeys([*different, *exclusions])][:_PER_KIND])
     return picks
+
+
+def _candidates[R: Record](rows: Rows[R], digest: str, place: pl.Expr, count: pl.Expr) -> Rows[R]:
+    """Return all of a few rows, or evenly spaced ones of many, from a start that the digest gives."""
+    stride = (count + _MOST_CANDIDATES - 1) // _MOST_CANDIDATES
+    return rows.where((place + int(digest_of(digest)[:7], 16)) % stride == 0)
 
 
 def as_they_stand(lake: Lake, picks: Picks) -> Iterator[Example]:

@@ -87,20 +87,21 @@ def _of_group(rows: pl.DataFrame, figure: Figure) -> pl.DataFrame:
 
 def _coverage(funnel: Funnel, figure: Figure) -> Found:
     accepted = funnel.accepted(funnel.programs.get(figure.program or ""))
-    is_copy = pl.col("id").is_in(coverage.copies_in(funnel.lake, accepted)[0])
-    episodes = coverage.episode_conditions(accepted.filter(is_copy if figure.of == "copies" else ~is_copy))
-    if not (key := figure.key):
-        title = "Accepted, in near-duplicate captures" if figure.of == "copies" else "Accepted, without near-duplicates"
-        return pl.DataFrame(list(episodes), _IDS, orient="row"), title
+    is_copy = accepted.captures["id"].is_in(coverage.copies_in(funnel.lake, accepted.captures)[0])
 
     def fits(values: set[str]) -> bool:
         if figure.value is None:
             return bool(values) == figure.is_any_value
         return coverage.normalize_value(figure.value) in map(coverage.normalize_value, values)
 
-    ids = [pair for pair, conditions in episodes.items() if fits(coverage.values_of(conditions, key))]
-    value = figure.value or ("stated" if figure.is_any_value else "not stated")
-    return pl.DataFrame(ids, _IDS, orient="row"), f"Accepted, with {_words(key)} {value}"
+    rows = coverage.episodes_with(accepted, is_copy if figure.of == "copies" else ~is_copy, figure.key, fits)
+    if figure.key:
+        value = figure.value or ("stated" if figure.is_any_value else "not stated")
+        return rows, f"Accepted, with {_words(figure.key)} {value}"
+    return (
+        rows,
+        "Accepted, in near-duplicate captures" if figure.of == "copies" else "Accepted, without near-duplicates",
+    )
 
 
 def _scored(funnel: Funnel, figure: Figure) -> Found:
@@ -122,8 +123,8 @@ def _hands(funnel: Funnel, figure: Figure) -> Found:
 
 
 def _recapture(funnel: Funnel, figure: Figure) -> Found:
-    captures = set(_of_group(funnel.table, figure)["capture"])
-    ids = [(r.capture, r.episode) for r in recapture_list(funnel.lake, funnel.backlog.table) if r.capture in captures]
+    retakes = recapture_list(funnel.backlog.table, _of_group(funnel.table, figure)["capture"])
+    ids = [(retake.capture, retake.episode) for retake in retakes]
     return pl.DataFrame(ids, _IDS, orient="row"), "On the re-capture list"
 
 

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+import polars as pl
+
 
 class Stage(StrEnum):
     """A stage of the funnel, in order from recording to training."""
@@ -17,10 +19,15 @@ class Stage(StrEnum):
     @property
     def number(self) -> int:
         """Return the stage's position, from 0."""
-        return list(Stage).index(self)
+        return _NUMBERS[self]
 
 
+_NUMBERS = {stage: number for number, stage in enumerate(Stage)}
 ACCEPTED = Stage.ELIGIBLE
 UNREPORTED = "use not reported"
 
-type Stop = tuple[Stage, str | None]  # the last stage reached, and the reason for going no further
+
+def stopped(stage: Stage, reason: str | pl.Expr | None) -> dict[str, pl.Expr]:
+    """Return the funnel's columns for the last stage reached, and the reason for going no further."""
+    text = reason if isinstance(reason, pl.Expr) else pl.lit(reason, pl.String)
+    return {"reached": pl.lit(stage.number, pl.Int8), "reason": text}

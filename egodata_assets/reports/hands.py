@@ -4,6 +4,7 @@ import polars as pl
 
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.manifest import person_key
+from egodata_assets.reports.columns import manifest_values
 
 _GROUPS = ("contributor", "device")
 
@@ -23,8 +24,8 @@ class HandShare(Record):
 
 def episode_shares(catalog: pl.DataFrame) -> pl.DataFrame:
     """Return a row for each episode in which hands were looked for, whether or not it was held."""
-    keys = (pl.col("keys").str.json_path_match(f"$.{key}").alias(key) for key in _GROUPS)
-    rows = catalog.filter(pl.col("hands").list.len() > 0).select("program", *keys, "hands", capture="id")
+    rows = catalog.select("program", "keys", "hands", capture="id").filter(pl.col("hands").list.len() > 0)
+    rows = rows.drop("keys").hstack(manifest_values(rows["keys"], _GROUPS))
     return (
         rows.explode("hands", empty_as_null=False)
         .unnest("hands")
@@ -45,7 +46,8 @@ def episode_shares(catalog: pl.DataFrame) -> pl.DataFrame:
 
 def hand_shares(catalog: pl.DataFrame, program: str | None) -> list[HandShare]:
     """Return the share of each contributor and then of each device, the lowest first."""
-    rows = episode_shares(catalog.filter(pl.col("program") == program) if program else catalog)
+    rows = episode_shares(catalog)
+    rows = rows.filter(program=program) if program else rows
     steps, shares = pl.col("steps"), pl.col("share", "left_share", "right_share")
     people = {name: person_key(name) for name in rows["contributor"].drop_nulls().unique()}
     groups = {"contributor": pl.col("contributor").replace(people), "device": pl.col("device")}

@@ -2,19 +2,23 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
+from egodata_assets import catalog
 from egodata_assets.core.errors import UsageError, nearest
-from egodata_assets.core.lake import open_lake
+from egodata_assets.core.lake import Lake, open_lake
 from egodata_assets.core.records.time import NS_PER_S
+from egodata_assets.curation import score_table
+from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.installed import user_programs
 from egodata_assets.release import latest
-from egodata_assets.reports.funnel import Funnel
+from egodata_assets.reports.columns import manifest_values
+from egodata_assets.reports.funnel import FUNNEL_COLUMNS, Funnel
 from egodata_assets.reports.funnel_stages import Stage
 from egodata_assets.reports.hands import episode_shares
-from egodata_assets.reports.scores import score_columns, scores_for_sql
+from egodata_assets.reports.scores import scores_for_sql
 
 _DEFAULT_KEYS = ("task", "contributor", "session", "environment", "device", "protocol_version", "dataset")
 _VERDICT_COLUMNS = ("id", "program", "disposition", "reason", "eligible", "blockers", "rights", "privacy", "annotation")
@@ -22,6 +26,17 @@ _DETAIL_COLUMNS = ("episodes", "labels", "holding", "repairs", "unverified", "pu
 _FILE_READERS = ("read_csv", "read_ipc", "read_json", "read_parquet")  # the table functions of polars
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
 _TEXT, _INTEGER = pl.String(), pl.Int64()
+_STAGE = pl.col("reached").replace_strict({stage.number: str(stage) for stage in Stage}, return_dtype=_TEXT)
+_CAPTURE_COLUMNS = (*_VERDICT_COLUMNS, *_DETAIL_COLUMNS, "duration_ns", "keys")
+# The catalog's columns that each table is made from, besides those that tell what is stale.
+_READS: dict[str, Sequence[str]] = {
+    "captures": _CAPTURE_COLUMNS,
+    "episodes": FUNNEL_COLUMNS,
+    "dropped": (*FUNNEL_COLUMNS, "dropped"),
+    "funnel": FUNNEL_COLUMNS,
+    "hands": ("keys", "hands"),
+    "scores": score_table.CATALOG_COLUMNS,
+}
 
 
 def _seconds(ns: pl.Expr) -> pl.Expr:
@@ -38,36 +53,42 @@ def _captures(funnel: Funnel) -> pl.DataFrame:
         duration_s=_seconds(pl.col("duration_ns")),
         stale=pl.col("id").is_in(list(funnel.backlog.stale)),
     ).with_columns(pl.col("eligible") & ~pl.col("id").is_in(list(funnel.without_rights)))
-    manifests = [json.loads(text) for text in rows["keys"]]
-    names = dict.fromkeys(
-        [*_DEFAULT_KEYS, *sorted({name for manifest in manifests for name in manifest} - {"id", "program"})]
-    )
+    stated = _stated(rows["keys"])
+    names = dict.fromkeys([*_DEFAULT_KEYS, *sorted(stated.keys() - {"id", "program"})])
+    columns = {column.name: column for column in captures}
     for name in names:
         column = name
-        while column in captures or (column != name and column in names):
+        while column in columns or (column != name and column in names):
             column = f"stated_{column}"
-        captures = captures.with_columns(pl.Series(column, [manifest.get(name) for manifest in manifests], _TEXT))
-    return captures
+        columns[column] = stated[name] if name in stated else pl.repeat(None, len(rows), dtype=_TEXT, eager=True)
+    return pl.DataFrame(columns)
+
+
+def _stated(keys: pl.Series) -> dict[str, pl.Series]:
+    """Return a column for each key that any manifest states."""
+    return (
+        {key.name: key for key in keys.str.json_decode(infer_schema_length=None).struct.unnest()} if len(keys) else {}
+    )
 
 
 def _episodes(funnel: Funnel) -> pl.DataFrame:
     """A row for each episode that passed the automated checks, with the last stage of the funnel that it reached."""
-    rows = funnel.backlog.table.filter(pl.col("episodes") > 0).select("program", "episode_rows", capture="id")
-    stages = _funnel(funnel).select("capture", "stage", id="episode")
-    keys = _captures(funnel).select("contributor", "session", "environment", "device", "dataset", capture="id")
+    rows, episodes = funnel.backlog.table, funnel.episodes
+    stages = funnel.table.select("capture", id="episode", stage=_STAGE).drop_nulls("id")
+    keys = manifest_values(rows["keys"], ("contributor", "session", "environment", "device", "dataset"))
     return (
-        rows.explode("episode_rows", empty_as_null=False)
-        .unnest("episode_rows")
+        rows.select("program", capture="id")[episodes["row"]]
+        .hstack(episodes.drop("row", "reached", "reason"))
         .with_columns(duration_s=_seconds(pl.col("end_ns") - pl.col("start_ns")))
         .join(stages, on=("capture", "id"), how="left", maintain_order="left")
-        .join(keys, on="capture", how="left", maintain_order="left")
+        .hstack(keys[episodes["row"]])
         .select("id", "capture", pl.exclude("id", "capture"), is_released=_is_released(funnel))
     )
 
 
 def _dropped(funnel: Funnel) -> pl.DataFrame:
     """A row for each episode that a person dropped, with who, why and when."""
-    rows = funnel.backlog.table.filter(pl.col("dropped").list.len() > 0).select("program", "dropped", capture="id")
+    rows = funnel.backlog.table.select("program", "dropped", capture="id").filter(pl.col("dropped").list.len() > 0)
     return (
         rows.explode("dropped", empty_as_null=False)
         .unnest("dropped")
@@ -79,14 +100,14 @@ def _dropped(funnel: Funnel) -> pl.DataFrame:
 
 def _is_released(funnel: Funnel) -> pl.Expr:
     """Whether an approved version holds the episode, whatever has been decided about it since."""
-    rows = pl.concat([funnel.table, funnel.only_in_releases]).filter(pl.col("reached") >= Stage.RELEASED.number)
+    rows = pl.concat([funnel.table, funnel.only_in_releases]).select("capture", "episode", "reached")
+    rows = rows.filter(pl.col("reached") >= Stage.RELEASED.number)
     return pl.format("{}/{}", "capture", "id").is_in((rows["capture"] + "/" + rows["episode"]).implode())
 
 
 def _funnel(funnel: Funnel) -> pl.DataFrame:
     """Every recorded second, counted once, with the last stage that it reached and why it stopped there."""
-    stage = pl.col("reached").replace_strict({stage.number: str(stage) for stage in Stage}, return_dtype=_TEXT)
-    return funnel.table.with_columns(stage=stage, duration_s=_seconds(pl.col("duration_ns"))).drop("duration_ns")
+    return funnel.table.with_columns(stage=_STAGE, duration_s=_seconds(pl.col("duration_ns"))).drop("duration_ns")
 
 
 def _hands(funnel: Funnel) -> pl.DataFrame:
@@ -116,21 +137,15 @@ def _releases(funnel: Funnel) -> pl.DataFrame:
 
 def _released(funnel: Funnel) -> pl.DataFrame:
     """A row for each episode of each version, with its split and its `episode_index` in that split's LeRobot export."""
-    rows = [
-        (
-            str(release.name),
-            episode.id,
-            episode.capture,
-            str(episode.split),
-            episode.task,
-            episode.index,
-            episode.frames,
-        )
-        for release in funnel.releases
-        for episode in release.record.result.plan.episodes
-    ]
     schema = dict.fromkeys(("release", "episode", "capture", "split", "task"), _TEXT)
-    return pl.DataFrame(rows, schema | {"episode_index": _INTEGER, "frames": _INTEGER}, orient="row")
+    schema |= {"episode_index": _INTEGER, "frames": _INTEGER}
+    parts = (
+        release.record.result.plan.episodes.table.with_columns(
+            release=pl.lit(str(release.name)), episode="id", episode_index="index"
+        ).select(pl.col(name).cast(dtype) for name, dtype in schema.items())
+        for release in funnel.releases
+    )
+    return pl.concat([pl.DataFrame(schema=schema), *parts])
 
 
 def _trials(funnel: Funnel) -> pl.DataFrame:
@@ -167,11 +182,16 @@ def tables() -> dict[str, Callable[[Funnel], pl.DataFrame]]:
     return _BUILT_IN | analyzers
 
 
-def columns(funnel: Funnel) -> dict[str, list[str]]:
-    """Return each table's columns, by its name."""
-    return {
-        name: score_columns() if make is scores_for_sql else make(funnel).columns for name, make in tables().items()
-    }
+def funnel_for(lake: Lake, names: Iterable[str]) -> Funnel:
+    """Return a view of the lake that reads only what these tables need."""
+    return Funnel(lake, user_programs(), columns=["id", *(column for name in names for column in _READS.get(name, ()))])
+
+
+def columns(lake: Lake) -> dict[str, list[str]]:
+    """Return each table's columns, by its name. Only those of `captures` depend on what the lake has."""
+    empty = Funnel(lake, user_programs(), staleness.Backlog(catalog.SCHEMA.to_frame(), {}, []))
+    funnels = {"captures": funnel_for(lake, ["captures"])}
+    return {name: make(funnels.get(name, empty)).columns for name, make in tables().items()}
 
 
 def table(name: str, lake: str | None = None) -> pl.DataFrame:
@@ -179,7 +199,7 @@ def table(name: str, lake: str | None = None) -> pl.DataFrame:
     if name not in tables():
         raise UsageError(f"There is no table {name!r}. The tables are {', '.join(tables())}.")
     with open_lake(lake) as opened:
-        return tables()[name](Funnel(opened, user_programs()))
+        return tables()[name](funnel_for(opened, [name]))
 
 
 def sql(statement: str, lake: str | None = None) -> pl.DataFrame:
@@ -192,7 +212,7 @@ def sql(statement: str, lake: str | None = None) -> pl.DataFrame:
     if first_word not in (["select"], ["with"], ["table"], ["from"], ["values"]):
         raise UsageError('Queries are read-only. Write one SELECT, as in "SELECT id, disposition FROM captures".')
     with open_lake(lake) as opened:
-        funnel = Funnel(opened, user_programs())
+        funnel = funnel_for(opened, words)
         offered = tables() if any(word.startswith("analyzer_") for word in words) else _BUILT_IN
         named = {name: make(funnel) for name, make in offered.items() if name in words}
     try:

@@ -1,22 +1,18 @@
 """Lists what each contributor should record or upload again, in words that need no knowledge of gates."""
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import polars as pl
 
-from egodata_assets.capture import ledger
 from egodata_assets.core.errors import some_of
-from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.reviews import Verdict
 from egodata_assets.core.records.rights import Right
-from egodata_assets.core.records.state import CaptureState
-from egodata_assets.core.records.time import Interval
 from egodata_assets.gates.hands import cause_in, hands_in_view
+from egodata_assets.reports.columns import entries_of, manifest_values
 from egodata_assets.stages import all_gates
 
 RETAKE = "retake_of"
@@ -66,75 +62,73 @@ class Retake(Record):
     check: str
 
 
-def recapture_list(lake: Lake, table: pl.DataFrame) -> list[Retake]:
-    """Return the retakes that the catalog rows in `table` call for, sorted by contributor.
+def recapture_list(table: pl.DataFrame, among: pl.Series | None = None) -> list[Retake]:
+    """Return the retakes that the catalog rows in `table` call for, of all captures or some, by contributor.
 
     Nobody who withdrew the right to record is asked. An entry goes once a retake of it passes.
     """
     retake_gates = {gate.name for gate in all_gates() if gate.otherwise is Disposition.REPEAT} | GATE_ADVICE.keys()
     retake_gates.add(hands_in_view.name)
-    passed = table.filter(pl.col("episodes") > 0)
-    retaken = {json.loads(keys).get(RETAKE) for keys in passed["keys"]}
-    retaken |= {
-        episode["retries"]
-        for episodes in passed["episode_rows"].to_list()
-        for episode in episodes
-        if episode["review"] != Verdict.REJECTED
-    }
-    has_a_fault = (pl.col("holding").list.len() + pl.col("left_out").list.len() > 0) | (
-        pl.col("annotation") == Verdict.REJECTED
+    retaken = _retaken(table)
+    rows = table.select("id", "public_id", "keys", "imported", "holding", "faults", "left_out", "withdrawn").filter(
+        (pl.col("faults").list.len() > 0)
+        | pl.col("left_out").list.eval(pl.element().struct.field("check").is_in(retake_gates)).list.any(),
+        ~pl.col("withdrawn").list.contains(str(Right.RECORD)),
+        ~pl.col("holding").list.contains("duplicate"),
+        ~pl.col("id").is_in(retaken) & ~pl.col("public_id").is_in(retaken),
     )
-    rows = table.filter(has_a_fault, ~pl.col("withdrawn").list.contains(str(Right.RECORD)))
+    rows = rows if among is None else rows.filter(pl.col("id").is_in(among.implode()))
+    rows = rows.hstack(manifest_values(rows["keys"], ("contributor", "task"))).drop("keys", "public_id", "withdrawn")
+    has_nobody_to_ask = pl.col("imported") & pl.col("contributor").is_null()
     retakes = [
         retake
-        for row in rows.iter_rows(named=True)
-        if "duplicate" not in row["holding"] and retaken.isdisjoint([row["id"], row["public_id"]])
-        for retake in _retakes(lake, row, retake_gates)
-        if retake.episode is None or retake.episode not in retaken
+        for row in rows.filter(~has_nobody_to_ask).iter_rows(named=True)
+        for retake in _retakes(row, retake_gates)
+        if retake.episode not in retaken
     ]
     return sorted(
         retakes, key=lambda retake: (retake.contributor is None, person_key(retake.contributor or ""), retake.capture)
     )
 
 
-def _retakes(lake: Lake, row: Row, retake_gates: set[str]) -> Iterator[Retake]:
-    state = lake.require(lake.numbered(ledger.states(row["id"]), row["state"]), CaptureState)
-    fields = {"contributor": state.manifest.contributor, "capture": state.id, "task": state.manifest.task}
+def _retaken(table: pl.DataFrame) -> set[str]:
+    """Return the ids of the captures and episodes of which a retake has passed."""
+    may_name_one = (table["episodes"] > 0) & table["keys"].str.contains(f'"{RETAKE}"', literal=True)
+    of_captures = manifest_values(table["keys"].filter(may_name_one), [RETAKE])[RETAKE]
+    episodes = entries_of(table["episode_rows"])
+    return {*of_captures.drop_nulls(), *episodes["retries"].filter(episodes["review"] != Verdict.REJECTED).drop_nulls()}
 
-    def retake(check: str, advice: tuple[str, str], spans: list[Interval], **overrides: str | None) -> Retake:
+
+def _retakes(row: Row, retake_gates: set[str]) -> Iterator[Retake]:
+    fields = {"contributor": row["contributor"], "capture": row["id"], "task": row["task"]}
+
+    def retake(check: str, advice: tuple[str, str], spans: list[Row], **overrides: str | None) -> Retake:
         times = some_of(
-            (f"{_format_time(span.start_ns)} to {_format_time(span.end_ns, round_up=True)}" for span in spans), 3
+            (f"{_format_time(span['start_ns'])} to {_format_time(span['end_ns'], round_up=True)}" for span in spans), 3
         )
         what_happened = f"{advice[0]} See {times}." if spans else advice[0]
         to_do = (
-            advice[1]
-            if not state.is_imported
-            else _UPLOAD_DATASET_AGAIN
-            if check in _UPLOAD_GATES
-            else _CORRECT_DATASET
+            advice[1] if not row["imported"] else _UPLOAD_DATASET_AGAIN if check in _UPLOAD_GATES else _CORRECT_DATASET
         )
         return Retake(
             **{"episode": None} | fields | overrides, what_happened=what_happened, what_to_do=to_do, check=check
         )
 
-    if state.is_imported and not state.manifest.contributor:
-        return  # there is nobody to ask
-    if state.disposition.holds:
+    if row["holding"]:
         names = [name for name in row["holding"] if name in retake_gates]
         # A broken upload fails other gates too, which says nothing about the recording itself.
         for name in [name for name in _UPLOAD_GATES if name in names][:1] or names:
-            checks = [check for check in state.checks if check.name == name and check.holds]
-            if advice := _advice(name, checks[0].message):
-                yield retake(name, advice, [stretch for check in checks for stretch in check.stretches])
+            faults = [fault for fault in row["faults"] if fault["check"] == name]
+            if advice := _advice(name, faults[0]["reason"]):
+                yield retake(name, advice, [span for fault in faults for span in fault["spans"]])
         return
-    for left_out in (left_out for left_out in state.left_out if left_out.check in retake_gates):
-        if advice := _advice(left_out.check, left_out.reason):
-            yield retake(left_out.check, advice, [left_out.bounds] if left_out.bounds else [], episode=left_out.episode)
-    for episode in (episode for episode in state.episodes if episode.review.verdict is Verdict.REJECTED):
-        for name in (
-            name for name, grade in episode.review.grades.items() if grade == "bad" and name in _REVIEW_ADVICE
-        ):
-            yield retake(name, _REVIEW_ADVICE[name], [episode.bounds], episode=episode.id, task=episode.task)
+    for left_out in (left_out for left_out in row["left_out"] if left_out["check"] in retake_gates):
+        if advice := _advice(left_out["check"], left_out["reason"]):
+            has_bounds = left_out["start_ns"] < left_out["end_ns"]
+            yield retake(left_out["check"], advice, [left_out] * has_bounds, episode=left_out["id"])
+    for fault in row["faults"]:
+        if advice := _REVIEW_ADVICE.get(fault["check"]):
+            yield retake(fault["check"], advice, fault["spans"], episode=fault["episode"], task=fault["task"])
 
 
 def _advice(check: str, message: str) -> tuple[str, str] | None:

@@ -10,6 +10,7 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.base import Record, now
 from egodata_assets.core.records.release import Change
+from egodata_assets.core.runtime import without_collecting_garbage
 from egodata_assets.release import latest, versions
 from egodata_assets.release.unverified import unverified_in
 from egodata_assets.release.versions import Release, ReleaseName
@@ -63,6 +64,7 @@ class Report(Record):
     hands: tuple[HandShare, ...] = ()
 
 
+@without_collecting_garbage()
 def make_report(
     funnel: Funnel, program: str | None = None, releases: Sequence[ReleaseName] = (), *, with_releases: bool = True
 ) -> Report:
@@ -72,8 +74,8 @@ def make_report(
         funnel_rows = funnel_rows.filter(pl.col("program") == funnel.programs.get(program).name)
         still_held = still_held.filter(pl.col("program") == program)
     released_programs = {release.name.program for release in funnel.releases}
-    names = [program] if program else sorted({*funnel_rows["program"].drop_nulls(), *released_programs})
-    captures = set(funnel_rows["capture"])
+    names = [program] if program else sorted({*funnel_rows["program"].unique().drop_nulls(), *released_programs})
+    captures = catalog_rows["id"].filter(catalog_rows["program"] == program) if program else None
     if with_releases and not releases:
         releases = [release for name in names for release in current_releases(funnel.lake, name)]
     built = {release.name: release for release in funnel.releases}
@@ -81,19 +83,19 @@ def make_report(
     return Report(
         program=program,
         at=now(),
-        warnings=tuple(_warnings(funnel, program, captures)),
+        warnings=tuple(_warnings(funnel, program, funnel_rows["capture"])),
         funnel=summarize_funnel(funnel_rows, still_held),
         programs=tuple(_program_report(funnel, spec) for name in names if (spec := funnel.program(name))),
-        recapture=tuple(retake for retake in recapture_list(funnel.lake, catalog_rows) if retake.capture in captures),
+        recapture=tuple(recapture_list(catalog_rows, captures)),
         releases=tuple(release_report(funnel, release) for release in releases_to_report),
         hands=tuple(hand_shares(catalog_rows, program)),
     )
 
 
-def _warnings(funnel: Funnel, program: str | None, captures: set[str]) -> Iterator[str]:
-    yield from funnel.backlog.program_faults
-    if stale := captures & funnel.backlog.stale.keys():
-        yield f"The verdict on {counted(len(stale), 'capture')} is out of date. Run `egodata run`."
+def _warnings(funnel: Funnel, program: str | None, captures: pl.Series) -> Iterator[str]:
+    yield from (fault.encode(errors="backslashreplace").decode() for fault in funnel.backlog.program_faults)
+    if stale := captures.filter(captures.is_in(list(funnel.backlog.stale))).n_unique():
+        yield f"The verdict on {counted(stale, 'capture')} is out of date. Run `egodata run`."
     if uncounted := funnel.trained_but_uncounted(program):
         yield (
             f"Training runs used {counted(uncounted, 'episode')} that the funnel does not count as used, because "
@@ -135,7 +137,7 @@ def release_report(funnel: Funnel, release: Release) -> ReleaseReport:
         state=funnel.state_of(release),
         digest=contents.plan.digest,
         episodes=len(contents.plan.episodes),
-        answers=tuple(AcceptanceReview(funnel.lake, release, program, funnel.runs).answers()),
+        answers=tuple(AcceptanceReview(funnel.lake, release, program, funnel.runs, funnel.backlog.table).answers()),
         since=contents.history.since,
         changes=contents.history.changes,
         unverified=tuple(unverified_in(release)),

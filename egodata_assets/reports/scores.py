@@ -49,8 +49,8 @@ def summarize_scores(scores: score_table.ProgramScores | None) -> ScoreSummary:
 
 
 def summary_of_table(table: pl.DataFrame) -> ScoreSummary:
-    """Return the summary of a table of scores."""
-    scored = table.filter(pl.col("score").is_not_null())
+    """Return the summary of a table of scores, which is sorted worst first."""
+    scored = table.head(table["score"].count())
     tenths = scored.select(TENTH).to_series()
     worst = scored.head(_WORST_SHOWN).select("episode", "task", "score", "reasons", capture="id")
     return ScoreSummary(
@@ -65,11 +65,6 @@ def summary_of_table(table: pl.DataFrame) -> ScoreSummary:
 def scores_for_sql(funnel: Funnel) -> pl.DataFrame:
     """A row for each episode that is not held, worst first, with its score, reasons and a column for each measure."""
     return flattened(score_table.worst_first(*(scores.table(store=False) for scores in funnel.scores.values())))
-
-
-def score_columns() -> list[str]:
-    """Return the columns of the table `scores`, without scoring anything."""
-    return flattened(score_table.worst_first()).columns
 
 
 def flattened(table: pl.DataFrame) -> pl.DataFrame:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import itemgetter
+from types import NoneType
 
 from egodata_assets.reports.coverage import ConditionCount
 from egodata_assets.reports.feedback.findings import Finding
@@ -15,6 +17,7 @@ from egodata_assets.reports.tally import Loss, StageTotal, Tally
 type Row = dict[str, object]
 
 EVERYTHING = "all"
+_PLAIN = {str, int, float, bool, NoneType}
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,14 @@ class Sheet:
     """A table of plain values."""
 
     headings: tuple[str, ...]
-    rows: list[Row]
+    rows: Iterable[list[object]]  # made as they are read, since a large lake has a million
 
     @classmethod
     def of(cls, headings: Iterable[str], rows: Iterable[Row]) -> "Sheet":
         """Build a sheet from the named columns of `rows`. Lists and mappings become lines of text."""
         names = tuple(headings)
-        return cls(names, [{name: _as_cell(row[name]) for name in names} for row in rows])
+        cells = itemgetter(*names)
+        return cls(names, ([cell if type(cell) in _PLAIN else _as_cell(cell) for cell in cells(row)] for row in rows))
 
 
 def sheets_of(report: Report) -> dict[str, Sheet]:
@@ -59,19 +63,19 @@ def sheets_of(report: Report) -> dict[str, Sheet]:
     return {
         "funnel": Sheet.of(
             ("by", "value", *StageTotal.model_fields),
-            (labels | dict(stage) for labels, tally in tallies for stage in tally.stages),
+            (labels | vars(stage) for labels, tally in tallies for stage in tally.stages),
         ),
         "losses": Sheet.of(
             ("by", "value", *Loss.model_fields),
-            (labels | dict(loss) for labels, tally in tallies for loss in tally.losses),
+            (labels | vars(loss) for labels, tally in tallies for loss in tally.losses),
         ),
         "coverage": Sheet.of(
             ("program", *ConditionCount.model_fields),
-            (labels | dict(condition) for labels, section in programs for condition in section.coverage.conditions),
+            (labels | vars(condition) for labels, section in programs for condition in section.coverage.conditions),
         ),
         "costs": Sheet.of(("program", "part", "amount", "at_least", "currency", "working"), costs),
-        "recapture": Sheet.of(Retake.model_fields, map(dict, report.recapture)),
-        **({"hands": Sheet.of(HandShare.model_fields, map(dict, report.hands))} if report.hands else {}),
+        "recapture": Sheet.of(Retake.model_fields, map(vars, report.recapture)),
+        **({"hands": Sheet.of(HandShare.model_fields, map(vars, report.hands))} if report.hands else {}),
         "findings": Sheet.of(
             ("program", *Finding.model_fields),
             (labels | dict(finding) for labels, section in programs for finding in section.plan.findings),
@@ -108,4 +112,4 @@ def _as_cell(value: object) -> object:
         return "\n".join(f"{key}: {item}" for key, item in value.items())
     if isinstance(value, list | tuple):
         return "\n".join(map(str, value))
-    return value if value is None or type(value) in (int, float, bool) else str(value)
+    return str(value)

@@ -1,14 +1,23 @@
 """Sums the funnel by stage and by loss: overall, and by program, device, contributor, site and protocol."""
 
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
 import polars as pl
 
 from egodata_assets.core.records.base import Record
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.time import NS_PER_S
-from egodata_assets.reports.funnel import GROUP_KEYS
+from egodata_assets.reports.funnel_rows import GROUP_KEYS
 from egodata_assets.reports.funnel_stages import ACCEPTED, UNREPORTED, Stage
 
 NS_PER_HOUR = 3600 * NS_PER_S
+_STAGES = tuple(Stage)
+_STOP, _AMOUNTS = ("reached", "reason", "is_extra"), ("episodes", "ns", "unknown", "unreviewed")
+
+type _Stop = tuple[Any, ...]  # a group's value, then `_STOP` and `_AMOUNTS`
 
 
 class StageTotal(Record):
@@ -66,62 +75,81 @@ class FunnelSummary(Tally):
 
 def summarize_funnel(table: pl.DataFrame, only_in_releases: pl.DataFrame | None = None) -> FunnelSummary:
     """Tally rows of `Funnel.table` and `Funnel.only_in_releases`, overall and by each key."""
+    keys = ("program", *GROUP_KEYS)
+    stops = _stops(table.lazy(), keys)
     if only_in_releases is not None:
-        parts = table.with_columns(is_extra=False), only_in_releases.with_columns(is_extra=True)
-        table = pl.concat(parts)
-    by = {key: _groups(table, key) for key in ("program", *GROUP_KEYS)}
-    return FunnelSummary(**dict(tally_of(table)), by=by)
+        stops = pl.concat([stops, _stops(only_in_releases.lazy(), keys).with_columns(is_extra=True)])
+    return FunnelSummary(**_totals(_summed(stops, pl.lit(None))), by={key: _groups(stops, key) for key in keys})
 
 
-def tally_of(table: pl.DataFrame) -> Tally:
+def tally_of(table: pl.LazyFrame) -> Tally:
     """Tally rows of `Funnel.table`."""
-    stops = (
-        table.group_by("reached", "reason", is_extra="is_extra" if "is_extra" in table else pl.lit(False))
-        .agg(
-            pl.col("episodes").sum(),
-            ns=pl.col("duration_ns").sum(),
-            unknown=pl.col("duration_ns").null_count(),
-            unreviewed=pl.col("episodes").filter(~pl.col("reviewed")).sum(),
-            is_unreported=(pl.col("reason") == UNREPORTED).any(),
-        )
-        .sort("reached", "episodes", "ns", "reason", descending=[False, True, True, False])
-        .to_dicts()
+    return Tally(**_totals(_summed(_stops(table, ()), pl.lit(None))))
+
+
+def _stops(table: pl.LazyFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Sum the rows that share these keys, a stage and a reason. It is the only pass over all of them."""
+    amounts = {
+        "ns": pl.col("duration_ns"),
+        "unknown": pl.col("duration_ns").is_null().cast(pl.Int64),
+        "unreviewed": pl.col("episodes") * ~pl.col("reviewed"),
+    }
+    sums = table.with_columns(**amounts).group_by(*keys, "reached", "reason").agg(pl.col(_AMOUNTS).sum())
+    return sums.collect(engine="streaming").with_columns(is_extra=False)
+
+
+def _summed(stops: pl.DataFrame, value: pl.Expr) -> list[_Stop]:
+    """Sum the stops by a value. Each value's come by stage, with the largest first."""
+    return (
+        stops.with_columns(value=value.cast(pl.String))
+        .group_by("value", *_STOP)
+        .agg(pl.col(_AMOUNTS).sum())
+        .sort("value", "reached", -pl.col("episodes"), -pl.col("ns"), "reason", nulls_last=True)
+        .rows()
     )
-    stages = []
-    for stage in Stage:
-        extra = [stop for stop in stops if stop["is_extra"] and stop["reached"] == stage.number]
-        reached_stops = [stop for stop in stops if not stop["is_extra"] and stop["reached"] >= stage.number] + extra
-        episodes, ns, unknown = (sum(stop[key] for stop in reached_stops) for key in ("episodes", "ns", "unknown"))
-        is_known = stage is not Stage.USED or episodes or not any(stop["is_unreported"] for stop in stops)
-        amounts: dict[str, float | None] = (
-            {"episodes": episodes, "hours": ns / NS_PER_HOUR} if is_known else {"episodes": None, "hours": None}
+
+
+def _totals(stops: Sequence[_Stop]) -> dict[str, Any]:
+    """Return the fields of a tally."""
+    stages, is_unreported = list[dict[str, Any]](), any(stop[2] == UNREPORTED for stop in stops)
+    for number, stage in enumerate(_STAGES):
+        episodes = ns = unknown = unreviewed = extra_episodes = extra_ns = 0
+        for _, reached, _, is_extra, own_episodes, own_ns, own_unknown, own_unreviewed in stops:
+            if reached == number or (reached > number and not is_extra):
+                episodes, ns = episodes + own_episodes, ns + own_ns
+                unknown, unreviewed = unknown + own_unknown, unreviewed + own_unreviewed
+                if is_extra:
+                    extra_episodes, extra_ns = extra_episodes + own_episodes, extra_ns + own_ns
+        is_known = stage is not Stage.USED or episodes or not is_unreported
+        has_reviews = is_known and number >= Stage.NOT_HELD_IN_REVIEW.number
+        stages.append(
+            {
+                "stage": stage,
+                "episodes": episodes if is_known else None,
+                "hours": ns / NS_PER_HOUR if is_known else None,
+                "of_unknown_length": unknown,
+                "reviewed_and_passed": episodes - unreviewed if has_reviews else None,
+                "not_reviewed": unreviewed if has_reviews else None,
+                "no_longer_accepted": extra_episodes,
+                "no_longer_accepted_hours": extra_ns / NS_PER_HOUR,
+            }
         )
-        if is_known and stage.number >= Stage.NOT_HELD_IN_REVIEW.number:
-            not_reviewed = sum(stop["unreviewed"] for stop in reached_stops)
-            amounts |= {"reviewed_and_passed": episodes - not_reviewed, "not_reviewed": not_reviewed}
-        amounts["no_longer_accepted"] = sum(stop["episodes"] for stop in extra)
-        amounts["no_longer_accepted_hours"] = sum(stop["ns"] for stop in extra) / NS_PER_HOUR
-        stages.append(StageTotal(stage=stage, of_unknown_length=unknown, **amounts))
-    losses = (
+    losses = [
         Loss(
-            stage=list(Stage)[stop["reached"] + 1],
-            reason=stop["reason"],
-            episodes=stop["episodes"],
-            hours=stop["ns"] / NS_PER_HOUR,
-            of_unknown_length=stop["unknown"],
+            stage=_STAGES[reached + 1], reason=reason, episodes=count, hours=ns / NS_PER_HOUR, of_unknown_length=unknown
         )
-        for stop in stops
-        if stop["reason"] and not stop["is_extra"]
-    )
-    unreviewed = stages[Stage.NOT_HELD_IN_REVIEW.number].not_reviewed or 0
-    return Tally(stages=tuple(stages), losses=tuple(losses), unreviewed=unreviewed)
+        for _, reached, reason, is_extra, count, ns, unknown, _ in stops
+        if reason and not is_extra
+    ]
+    return {"stages": stages, "losses": losses, "unreviewed": stages[Stage.NOT_HELD_IN_REVIEW.number]["not_reviewed"]}
 
 
-def _groups(table: pl.DataFrame, key: str) -> tuple[GroupTally, ...]:
+def _groups(stops: pl.DataFrame, key: str) -> tuple[GroupTally, ...]:
     """Tally by one key. `C-014` and `c-014` are one contributor, as they are for rights."""
+    value = pl.col(key)
     if key == "contributor":
-        spellings = {person_key(name): name for name in sorted(table[key].drop_nulls().unique())}
-        canonical = {name: spellings[person_key(name)] for name in table[key].drop_nulls().unique()}
-        table = table.with_columns(pl.col(key).replace(canonical))
-    groups = (GroupTally(value=value, **dict(tally_of(rows))) for (value,), rows in table.group_by(key))
-    return tuple(sorted(groups, key=lambda group: (group.value is None, group.value or "")))
+        people = {name: person_key(name) for name in sorted(stops[key].drop_nulls().unique())}
+        spellings = {person: name for name, person in people.items()}
+        value = value.replace({name: spellings[person] for name, person in people.items()})
+    groups = groupby(_summed(stops, value), itemgetter(0))
+    return tuple(GroupTally(value=name, **_totals(list(own))) for name, own in groups)

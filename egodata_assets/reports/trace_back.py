@@ -119,9 +119,7 @@ def locate(
         raise EgodataError(f"There is no index {index} in {where}: it has {counted(first_index, 'frame')}, from 0.")
     if index is not None or episode is None or frame is None:
         raise UsageError("Say which frame of the release: give --episode and --frame, or --index alone.")
-    by_id = next(
-        (candidate for candidate in plan.episodes if candidate.id == episode and split in (None, candidate.split)), None
-    )
+    by_id = next((candidate for candidate in plan.episodes.where(id=episode) if split in (None, candidate.split)), None)
     if not (
         match := by_id or next((candidate for candidate in split_episodes if str(candidate.index) == episode), None)
     ):

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
+import polars as pl
+
 from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.builder import annotations_of
 from egodata_assets.capture.annotations.history import guidelines_of
@@ -47,7 +49,7 @@ class ForwardTrace(Record):
 def trace_capture(lake: Lake, programs: Programs, reference: str) -> ForwardTrace:
     """Find the releases that used a capture, including erased ones."""
     capture = ledger.owner_of(lake, reference) or selection.resolve(lake, reference)
-    uses = list(_uses(lake, programs, lambda state: state.id == capture))
+    uses = list(_uses(lake, programs, lambda state: state.id == capture, suspects=[capture]))
     for name, erasure in versions.erased(lake).items():
         if episodes := tuple(
             episode for episode in erasure.other_episodes if ledger.owner_of(lake, episode) == capture
@@ -114,10 +116,12 @@ def _uses(
     matches: Callable[[CaptureState], bool],
     applies_to: Callable[[Plan, ReleasedEpisode], bool] = lambda *_: True,
     ships_it: Callable[[Plan], bool] = lambda _: False,
+    suspects: Sequence[str] | None = None,
 ) -> Iterator[ReleaseUse]:
     """Yield each release with an episode whose capture, or any ancestor of it, `matches`.
 
     A release's captures are tested as it pinned them. Their sources are not pinned, so any past state counts.
+    `suspects` names the only captures that can match, where those are known.
     """
 
     def sources(state: CaptureState) -> set[str]:
@@ -144,8 +148,12 @@ def _uses(
     for name in versions.names(lake):
         release = versions.load(lake, name)
         plan, episodes, derived = release.record.result.plan, [], []
-        for episode in plan.episodes:
-            is_direct, is_derived = direct_and_derived(plan.pinned[episode.capture].state)
+        pinned = plan.captures.table.select("id", "state")
+        if suspects is not None:  # any other capture can have used it only through its sources
+            pinned = pinned.filter(pl.col("id").is_in(suspects) | plan.captures.table["provenance"].is_not_null())
+        uses = dict(zip(pinned["id"], lake.map(direct_and_derived, pinned["state"]), strict=True))
+        for episode in plan.episodes.where(pl.col("capture").is_in([name for name, use in uses.items() if any(use)])):
+            is_direct, is_derived = uses[episode.capture]
             is_direct = is_direct and applies_to(plan, episode)
             episodes += [episode.id] * (is_direct or is_derived)
             derived += [episode.id] * (is_derived and not is_direct)

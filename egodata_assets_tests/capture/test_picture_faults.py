@@ -185,7 +185,7 @@ def test_a_covered_lens_is_on_the_recapture_list_once(platform, tmp_path):
     pictures = panning(range(0, 180, 3))
     pictures[10:50] = [np.zeros_like(pictures[0])] * 40
     platform.ingest(film(tmp_path / "a.mp4", pictures))
-    assert [entry.check for entry in recapture_list(platform.lake, catalog.read(platform.lake))] == ["covered_lens"]
+    assert [entry.check for entry in recapture_list(catalog.read(platform.lake))] == ["covered_lens"]
 
 
 def test_an_export_without_masks_cuts_out_frozen_frames_though_their_stamps_are_fresh():

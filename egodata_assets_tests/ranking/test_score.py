@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("captures", "without_runs")
 
 
 def tables(home):
-    return sorted((home / "lake/catalog/scores").rglob("*.parquet"))
+    return sorted((home / "lake/catalog/scores").glob("*/*.parquet"))
 
 
 def by_capture(entries):
@@ -45,7 +45,7 @@ def test_where_changes_no_score(captures, egodata):
 def test_a_rerun_reads_the_stored_table_until_the_method_changes(egodata, monkeypatch, home):
     first = egodata("score", "--json").json
     with monkeypatch.context() as patch:
-        patch.setattr(scores, "score_demonstrations", lambda _: pytest.fail("it was scored again"))
+        patch.setattr(scores, "score_demonstrations", lambda *_: pytest.fail("it was scored again"))
         assert egodata("score", "--json").json == first
     monkeypatch.setattr(measures, "VERSION", measures.VERSION + 1)
     egodata("score")

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from egodata_assets.reports import query
-from egodata_assets.reports.funnel import GROUP_KEYS, SCHEMA
+from egodata_assets.reports.funnel_rows import GROUP_KEYS, SCHEMA
 from egodata_assets.reports.funnel_stages import Stage
 from egodata_assets.reports.tally import summarize_funnel
 from egodata_assets_tests import factories as make

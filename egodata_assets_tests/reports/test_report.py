@@ -3,6 +3,8 @@
 import csv
 import json
 import re
+from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +12,7 @@ from egodata_assets.core.records.checks import Disposition, Family
 from egodata_assets.maintenance.erasure import removal
 from egodata_assets.maintenance.erasure.scope import scope_of
 from egodata_assets.pipeline.run import user_programs
-from egodata_assets.reports import recapture, stored
+from egodata_assets.reports import capture_evidence, pages, recapture, stored
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import make_report
 from egodata_assets.stages import all_gates
@@ -167,3 +169,47 @@ def test_the_lake_keeps_one_report_and_erasure_takes_it(platform, played, lake):
     removal.erase(lake, scope_of(lake, ["a"], "Ana Ruiz", "ask", "Lee", "asked"))
 
     assert (lake.store.list(stored.FOLDER), keep()) == ([], [])
+
+
+def test_a_large_versions_captures_are_read_again_only_after_a_change_or_a_week(
+    platform, played, grade, report, lake, egodata, monkeypatch
+):
+    def answers():
+        read.clear()
+        found = report("--no-pictures")["releases"][0]["answers"]
+        return found[0]["evidence"][1]["finding"].partition("” ")[2], found[5]["evidence"][0]["answer"], read[:]
+
+    read, row_of = [], capture_evidence._row
+    monkeypatch.setattr(capture_evidence, "MOST_READ_AFRESH", 1)
+    monkeypatch.setattr(capture_evidence, "_row", lambda *given: read.append(given[2][0]) or row_of(*given))
+    platform.ingest(played("a"))
+    platform.ingest(played("b"))
+    platform.export("game", "1")
+
+    assert answers() == ("Reviewed in 0 of 2 episodes.", "yes", ["a", "b"])
+    assert answers()[2] == []
+    grade("b.000", occlusion="minor")
+    assert answers() == ("Reviewed in 1 of 2 episodes, 1 minor.", "yes", ["b"])
+    assert len(lake.store.list(capture_evidence.FOLDER)) == 1
+    assert egodata("fsck", "--json").json["unchecked"] == []
+    lake.store.delete(lake.store.list("raw/objects")[0].key)
+    monkeypatch.setattr(capture_evidence, "MAX_AGE", timedelta(0))
+    assert answers()[1:] == ("no", ["a", "b"])
+
+
+def test_the_page_lists_the_largest_groups_and_the_csv_has_all(platform, played, report, monkeypatch, tmp_path):
+    monkeypatch.setattr(pages, "MOST_LISTED", 1)
+    platform.ingest(played("a", device="small-rig"))
+    platform.ingest(played("b", (0, 1), (1, 2), device="large-rig"))
+    report()
+    page, sheet = ((tmp_path / "report" / name).read_text() for name in ("report.html", "funnel.csv"))
+    assert ("large-rig" in page, "small-rig" in page, "small-rig" in sheet) == (True, False, True)
+    assert "the 1 of 2 that recorded the most" in page
+
+
+def test_the_page_shows_how_often_the_trials_of_a_suspect_failed(platform, played, approved, feedback, report):
+    platform.ingest(played("a", light="dim"))
+    approved("1")
+    rows = ["{outcome: failure, light: dark}"] * 20 + ["{outcome: success, light: dim}"] * 20
+    feedback(f"release: game@1\ntrials: [{', '.join(rows)}]")
+    assert "100% (84% to 100%)" in Path(report("--no-pictures")["path"]).read_text()

@@ -263,7 +263,7 @@ def test_nobody_is_asked_to_record_a_dark_episode_of_a_dataset_again(platform, t
     draft.videos[SHARD]["draw"] = lambda n: make.stamp(0, *SIZE) * 0
 
     state = platform.ingest(draft.write(tmp_path / "set"), **{"contributor": contributor} if contributor else {})
-    listed = recapture_list(platform.lake, catalog.read(platform.lake))
+    listed = recapture_list(catalog.read(platform.lake))
 
     assert "stays out of releases" in state.reason
     assert bool(listed) == bool(contributor)

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,26 +18,36 @@ type Values = NDArray[np.float32]
 FEWEST_EPISODES = 5  # with fewer, nothing can be called usual
 MOST_EPISODES = 200  # more are compared in parts, so that the cost is linear
 SAMPLES = 48  # steps of each episode that the models look at
-_ENOUGH = 30  # episodes to compare those of rare tasks with
+ENOUGH = 30  # episodes to compare those of rare tasks with
 _FEWEST_STEPS = 3
 _FARTHEST = 12  # spreads, so that one wild value does not bend a fit
 _GRIPPER = re.compile(r"grip|finger|jaw|claw|grasp|thumb|pinky|hand.?(ring|middle|index|open|clos)", re.IGNORECASE)
 
 
-def cohorts(demonstrations: Sequence[Demonstration]) -> Iterator["Cohort"]:
-    """Group demonstrations by robot and task. A robot's rare tasks form one group, which is of no one task."""
-    robots = defaultdict[object, dict[str, list[Demonstration]]](lambda: defaultdict(list))
-    for episode in sorted(demonstrations, key=_content_order):
-        if episode.valid.sum() >= _FEWEST_STEPS and (episode.state.size or episode.action.size):
-            shape = (episode.state.shape[1], episode.action.shape[1], round(episode.rate_hz))
-            layout = (episode.robot, episode.state_names, episode.action_names, shape)
-            robots[layout][task_key(episode.task)].append(episode)
-    for tasks in robots.values():
+def cohorts(demonstrations: Sequence[Demonstration], bystanders: Sequence[Demonstration] = ()) -> Iterator["Cohort"]:
+    """Group demonstrations by robot and task. A robot's rare tasks form one group, which is of no one task.
+
+    `bystanders` are of other common tasks. They are not scored, and rare tasks may be compared with them.
+    """
+    robots = defaultdict[tuple[object, ...], dict[str, list[Demonstration]]](lambda: defaultdict(list))
+    for episode in sorted(demonstrations, key=content_order):
+        if robot := robot_key(episode):
+            robots[robot][task_key(episode.task)].append(episode)
+    for robot, tasks in robots.items():
         rare = [episode for episodes in tasks.values() if len(episodes) < FEWEST_EPISODES for episode in episodes]
         common = [episodes for episodes in tasks.values() if len(episodes) >= FEWEST_EPISODES]
         yield from (Cohort(part, [], is_one_task=True) for episodes in common for part in _parts(episodes))
-        others = sorted((episode for episodes in common for episode in episodes), key=_content_order) if rare else []
-        yield from (Cohort(part, others[: max(0, _ENOUGH - len(part))], is_one_task=False) for part in _parts(rare))
+        standing_by = [episode for episode in bystanders if robot_key(episode) == robot]
+        others = sorted(chain(standing_by, *common), key=content_order) if rare else []
+        yield from (Cohort(part, others[: max(0, ENOUGH - len(part))], is_one_task=False) for part in _parts(rare))
+
+
+def robot_key(episode: Demonstration) -> tuple[object, ...] | None:
+    """Return what episodes must share to be compared, or None if this one has too little to measure."""
+    if episode.valid.sum() < _FEWEST_STEPS or not (episode.state.size or episode.action.size):
+        return None
+    shape = (episode.state.shape[1], episode.action.shape[1], round(episode.rate_hz))
+    return episode.robot, episode.state_names, episode.action_names, shape
 
 
 def task_key(task: str | None) -> str:
@@ -49,7 +60,7 @@ def _parts(episodes: list[Demonstration]) -> list[list[Demonstration]]:
     return [episodes[len(episodes) * part // count : len(episodes) * (part + 1) // count] for part in range(count)]
 
 
-def _content_order(episode: Demonstration) -> tuple[bytes, str]:
+def content_order(episode: Demonstration) -> tuple[bytes, str]:
     """Order episodes at random, but the same whatever they are called."""
     middle = episode.steps // 2
     rows = episode.state[middle : middle + 1].tobytes() + episode.action[middle : middle + 1].tobytes()

@@ -61,9 +61,11 @@ class Score:
     peers: int  # how many other episodes it was compared with
 
 
-def score_demonstrations(demonstrations: Sequence[Demonstration]) -> list[Score]:
+def score_demonstrations(
+    demonstrations: Sequence[Demonstration], bystanders: Sequence[Demonstration] = ()
+) -> list[Score]:
     """Score each demonstration, and return the scores worst first. The order of the input does not matter."""
-    scores = [score for cohort in cohorts(demonstrations) for score in _scores_of(cohort)]
+    scores = [score for cohort in cohorts(demonstrations, bystanders) for score in _scores_of(cohort)]
     scored = {score.episode for score in scores}
     unscored = sorted((episode.id, episode.capture) for episode in demonstrations if episode.id not in scored)
     return sorted(scores, key=lambda score: (score.score, score.episode)) + [

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import polars as pl
 
@@ -83,13 +83,11 @@ class Training:
             for trial in self.run.trials
             if trial.is_known
         ]
-        plan = self.plan
-        return Study(
-            trials,
-            [{**self._episode_conditions(episode), **self._treatments(plan, episode)} for episode in self.episodes]
-            if plan
-            else [],
-        )
+        if not (plan := self.plan):
+            return Study(trials, [])
+        treatments = self.lake.map(partial(self._treatments, plan), self.episodes)
+        pairs = zip(self.episodes, treatments, strict=True)
+        return Study(trials, [{**self._episode_conditions(episode), **own} for episode, own in pairs])
 
     def captures_by_device(self) -> Iterator[tuple[str, PinnedCapture]]:
         """Yield (device, capture) for each training capture that states its device."""
@@ -131,9 +129,8 @@ class Training:
         keys = {
             key: value for key, value in self._keys.get(episode.capture, {}).items() if key not in _NON_CONDITION_KEYS
         }
-        row = dict.fromkeys(("stages", "failure_modes", "recoveries", "task", "outcome"), ())
         tasks = tuple(task for task in episode.tasks if task != NO_TASK)
-        return {**conditions_of(keys, row | {"objects": episode.objects}), "task": tasks}
+        return {**conditions_of(keys, {"objects": episode.objects}), "task": tasks}
 
     def _treatments(self, plan: Plan, episode: ReleasedEpisode) -> Conditions:
         capture = plan.pinned[episode.capture]
