@@ -14,12 +14,12 @@ from benchmarks.speed.results import table
 from benchmarks.speed.stock import FULL, SMALL, Stock
 
 PARTS = {
-    "batch": everyday.batch,
-    "g1": robots.g1,
     "long": takes.long,
-    "short": takes.short,
-    "teleop": robots.teleop,
+    "g1": robots.g1,
+    "batch": everyday.batch,
     "mcap": robots.mcap,
+    "teleop": robots.teleop,
+    "short": takes.short,
 }
 OPTIONAL_PARTS = {"hour": takes.hour}
 
