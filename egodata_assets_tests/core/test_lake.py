@@ -115,6 +115,17 @@ def test_the_loser_of_a_race_adopts_the_winners_record(lake):
     assert lake.payload(lake.derive("c", STEP, Note, overtaken), "payload.txt").read_text() == "winner"
 
 
+@pytest.mark.parametrize("size_bytes", [0, 100, 5 * 2**20 + 1])
+def test_the_store_copies_a_file_whole_or_in_parts(lake, monkeypatch, size_bytes):
+    monkeypatch.setattr("egodata_assets.core.lake.s3.COPY_PART_BYTES", 5 * 2**20)
+    lake.create("working/a b+c", data := random.Random(0).randbytes(size_bytes))
+
+    lake.store.copy("working/a b+c", "export/copy", size_bytes)
+    lake.store.delete("working/a b+c")
+
+    assert lake.store.read("export/copy") == data
+
+
 def test_a_large_original_is_streamed_and_kept_with_its_checksum(lake, location, tmp_path, monkeypatch):
     monkeypatch.setattr("egodata_assets.core.lake.s3.PART_BYTES", 5 * 2**20)
     data = random.Random(0).randbytes(48 * 2**20)

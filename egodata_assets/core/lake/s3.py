@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 PART_BYTES = 32 * 2**20
 MAX_PARTS = 10_000
 _UPLOADS_AT_ONCE = 8  # each holds a part in memory
-_COPY_PART_BYTES = 2**30
+COPY_PART_BYTES = 4 * 2**30  # S3 copies at most 5 GB in one request
 _MAX_KEYS = 1000  # in one answer
 _MAX_COPY_BYTES = 2**30  # in one request
 MOST_BREAKS = 4  # interruptions of one download, with no progress between them
@@ -220,20 +220,20 @@ class S3Store(Store):
 
     @override
     def copy(self, source: str, key: str, size_bytes: int) -> None:
-        """Copy as a multipart upload, which has no limit at 5 GB, and which a bucket's policy lets be conditional."""
-        mark, origin = _new_mark(), {"Bucket": self.bucket, "Key": self.prefix + source}
+        mark, origin = _new_mark(), cast("Any", {"Bucket": self.bucket, "Key": self.prefix + source})
 
         def send(upload: dict[str, Any]) -> Iterator[str]:
-            for number, start in enumerate(range(0, size_bytes, _COPY_PART_BYTES), 1):
-                span = f"bytes={start}-{min(start + _COPY_PART_BYTES, size_bytes) - 1}"
-                part: dict[str, Any] = upload | {"PartNumber": number, "CopySource": origin}
-                part |= {"CopySourceRange": span} if size_bytes > _COPY_PART_BYTES else {}
-                yield self.client.upload_part_copy(**part)["CopyPartResult"]["ETag"]
+            for number, start in enumerate(range(0, size_bytes, COPY_PART_BYTES), 1):
+                span = f"bytes={start}-{min(start + COPY_PART_BYTES, size_bytes) - 1}"
+                sent = self.client.upload_part_copy(
+                    **upload, PartNumber=number, CopySource=origin, CopySourceRange=span
+                )
+                yield sent["CopyPartResult"]["ETag"]
 
-        if size_bytes:
-            self._if_absent(key, mark, partial(self._upload_in_parts, key, send, mark))
-        else:
-            self.create(key, b"", Path())
+        target: dict[str, Any] = {"Bucket": self.bucket, "Key": self.prefix + key, "Metadata": mark, "IfNoneMatch": "*"}
+        whole = partial(self.client.copy_object, **target, CopySource=origin, MetadataDirective="REPLACE")
+        in_parts = partial(self._upload_in_parts, key, send, mark)
+        self._if_absent(key, mark, whole if size_bytes <= COPY_PART_BYTES else in_parts)
 
     @override
     def delete(self, key: str) -> None:

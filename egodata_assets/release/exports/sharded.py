@@ -97,7 +97,14 @@ class ShardedExport:
             yield FormatOrder(plan=plan_with(plan, plan.captures, plan.episodes), spec=spec, name=export_format.name)
         layouts = {wanted.name: layout for wanted, layout in self._layouts.items() if wanted.has_shards}
         # A shard's files do not depend on these, so without them it serves any version with the same episodes there.
-        unread = dict.fromkeys(("version", "digest", "claim"), "") | {"credits": (), "mixture": (), "labels": {}}
+        unread: dict[str, object] = {
+            "version": "",
+            "digest": "",
+            "claim": "",
+            "credits": (),
+            "mixture": (),
+            "labels": {},
+        }
         for shard in divide(plan, self._program):
             own = shard.plan.model_copy(update=unread | {"curation": None, "search": None, "is_selection": False})
             yield ExportOrder(
