@@ -1,14 +1,19 @@
 """Sensors under a backlog, which is made small by lowering how much one tick takes."""
 
 import json
+from datetime import timedelta
 
 import dagster as dg
 import pytest
 
+from benchmarks import tick_lakes
+from egodata_assets import catalog
 from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import inbox, listing, parts
 from egodata_assets.core.lake import open_lake
+from egodata_assets.core.records.base import now
 from egodata_assets.defs import automation, backlog, due
+from egodata_assets.release.versions import ReleaseName
 from egodata_assets_tests.defs.running import age, captures_of, launch, tick
 
 
@@ -118,3 +123,30 @@ def test_a_capture_behind_many_that_fail_or_never_arrived_gets_its_run(lake, ins
     assert {capture for captures in asked for capture in captures} == set(ids)
     assert max(map(len, asked)) <= 5
     assert all(len(set(captures)) == len(captures) for captures in asked)
+
+
+def test_an_idle_catalog_sensor_reads_no_table_and_still_notices_an_expiry(lake, instance, monkeypatch, time_machine):
+    tick_lakes.store_catalog(lake, 3)
+    cursor = tick(automation.catalog_sensor, instance).cursor
+    with monkeypatch.context() as patch:
+        patch.delattr(catalog, "read_briefly")
+        assert tick(automation.catalog_sensor, instance, cursor).run_requests == []
+    time_machine.move_to(now() + timedelta(days=31))
+
+    tick(automation.catalog_sensor, instance, cursor)
+
+    assert len(lake.markers("pending")) == 3
+
+
+def test_the_release_sensor_notices_a_build_that_finishes_and_a_decision(lake, instance):
+    name = ReleaseName("ego", "1")
+    lake.create("export/ego/1/0123456789ab/part", b"x")
+    building = tick(automation.release_sensor, instance)
+    assert tick(automation.release_sensor, instance, building.cursor).asset_events == []
+    lake.create(name.record, b"{}")
+    built = tick(automation.release_sensor, instance, building.cursor)
+    lake.create(name.approval, b"{}")
+
+    approved = tick(automation.release_sensor, instance, built.cursor)
+
+    assert (len(built.asset_events), [request.partition_key for request in approved.run_requests]) == (1, ["ego@1"])

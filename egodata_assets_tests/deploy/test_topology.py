@@ -127,7 +127,7 @@ def test_each_role_is_refused_what_it_does_not_need(site):
     assert not may("uploader", "get_object", "inbox/uploader/.probe")
     assert not may("uploader", "put_object", "raw/other", Body=b"x")
     assert not may("pipeline", "put_object", "inbox/.other", Body=b"x")
-    source = {"Bucket": "egodata", "Key": "lake/inbox/another/.probe"}
+    source = {"Bucket": BUCKET, "Key": "lake/inbox/another/.probe"}
     assert may("pipeline", "copy_object", "taken/another/.probe", CopySource=source)
     assert may("pipeline", "delete_object", "inbox/another/.probe")
     assert not may("pipeline", "delete_object", "taken/another/.probe")
