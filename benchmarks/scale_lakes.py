@@ -1,6 +1,6 @@
 """Lakes of any size, cloned from four takes that really went through the inbox and the pipeline.
 
-A clone has its own id, people, identity, pictures and upload. It has the records that the catalog, a plan and a report
+A clone has its own id, people, identity and pictures. It has the records that the catalog, a plan and a report
 read, and no video.
 """
 
@@ -20,10 +20,9 @@ from egodata_assets.capture import ledger
 from egodata_assets.capture.annotations.builder import ANNOTATIONS, Annotations
 from egodata_assets.capture.fingerprints import FINGERPRINTS, FingerprintCounts, Fingerprints
 from egodata_assets.capture.ingest import inbox
-from egodata_assets.capture.ingest.discover import Arrival
 from egodata_assets.core import settings
 from egodata_assets.core.lake import Step
-from egodata_assets.core.records.base import digest_of, now
+from egodata_assets.core.records.base import now
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.labels import LabelBatch
 from egodata_assets.core.records.release import Contents, History
@@ -170,17 +169,6 @@ def write(name, data):
         path.write_bytes(data)
 
 
-def _leave_in_the_inbox(lake, name):
-    """Its files are empty, as nothing may open an upload that has its receipts."""
-    root, folder, files = lake.store.url(), f"{inbox.INBOX}/{name}", {}
-    for file in ("capture.yaml", "take.mp4"):
-        write(f"{root}/{folder}/{file}", b"")
-        files[file] = lake.store.entry(f"{folder}/{file}")
-    arrival = Arrival(lake.store, folder, files)
-    write(f"{root}/{inbox.RECEIPTS}/{arrival.fingerprint}", b"")
-    write(f"{root}/{inbox.RECEIPTS}/{digest_of(arrival.source)}", name.encode())
-
-
 def processed_models(lake):
     settings.programs_folder().mkdir(parents=True, exist_ok=True)
     (settings.programs_folder() / "ego.yaml").write_text(PROGRAM)
@@ -192,7 +180,6 @@ def clones(lake, size):
     """Fills an empty lake, and yields the id, the key and the prints of each capture that has any."""
     models = processed_models(lake)
     for number in range(size):
-        _leave_in_the_inbox(lake, name_of(number))
         if printed := models[kind_of(number)].clone_into(lake.store.url(), number, size):
             yield name_of(number), *printed
 

@@ -10,7 +10,6 @@ import json
 import os
 import resource
 import shutil
-import socket
 import sys
 import time
 from collections import Counter
@@ -61,16 +60,6 @@ def measured():
         yield
     FIGURES.update(wall_s=time.perf_counter() - began_s, cpu_s=time.process_time() - used_s, requests=counts)
     FIGURES["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
-@contextmanager
-def inbox_emptied():
-    lake = Path(settings.lake_location())
-    (lake / "inbox").rename(lake.with_name("old uploads"))
-    try:
-        yield
-    finally:
-        lake.with_name("old uploads").rename(lake / "inbox")
 
 
 def command(*words):
@@ -126,57 +115,21 @@ def rebuild_catalog(size):
     from egodata_assets import catalog
     from egodata_assets.core.lake import open_lake
 
-    with open_lake() as lake, measured():
-        table = catalog.snapshot(lake)[1]
+    with open_lake() as lake:
+        with measured():
+            catalog.update(lake)
+        table = catalog.read(lake, ("id", "episodes"))
     assert (len(table), table["episodes"].sum()) == (size, 10 * size)
 
 
-def first_survey(size):
-    from egodata_assets.capture.ingest import inbox
+def rebuild_candidates(size):
     from egodata_assets.core.lake import open_lake
+    from egodata_assets.release.candidates import table as candidates
 
-    with open_lake() as lake, measured():
-        assert inbox.scan_inbox(lake, remember=True) == inbox.InboxScan([], {}, [])
-
-
-def _tick():
-    """Of every sensor, one after the other."""
-    import dagster as dg
-
-    from egodata_assets.definitions import defs
-    from egodata_assets.defs.resources import LakeResource
-    from egodata_assets.defs.webhook import Notification
-
-    cursor = Notification(snapshot=2, until_s=time.time()).model_dump_json()
-    with dagster() as (instance, _), socket.create_server(("127.0.0.1", 0)) as webhook:
-        os.environ["EGODATA_WEBHOOK_URL"] = f"http://127.0.0.1:{webhook.getsockname()[1]}"
-        contexts = {
-            sensor: dg.build_sensor_context(
-                instance=instance,
-                cursor=cursor if sensor.name == "webhook_sensor" else None,
-                resources={"lake": LakeResource()},
-            )
-            for sensor in defs.sensors
-        }
+    with open_lake() as lake:
         with measured():
-            results = {sensor.name: sensor(context) for sensor, context in contexts.items()}
-    del results["release_sensor"]  # which asks for a run if an earlier step approved a version
-    said = [getattr(result, "skip_reason", result).skip_message for result in results.values()]
-    assert said[0].startswith(("Nothing new is in the inbox.", "Nothing is ready in this part")), said
-    assert said[1:] == [
-        "No capture waits for a run.",
-        "The catalog is up to date, or is being updated.",
-        "No news.",
-    ], said
-
-
-def tick(size):
-    with inbox_emptied():
-        _tick()
-
-
-def tick_with_old_uploads(size):
-    _tick()
+            candidates.refresh(lake)
+        assert len(candidates.STORED.read(lake, candidates.STORED.revision(lake), ["id"])) == size
 
 
 def _planted(size):
@@ -207,7 +160,7 @@ def search(size):
 
 
 def _reports(size):
-    with dagster() as (_, run), inbox_emptied(), measured():
+    with dagster() as (_, run), measured():
         events = run("refresh_reports").asset_materializations_for_node("report")
     check_reports(events, size)
 
@@ -270,20 +223,11 @@ def check_plan(planned, size):
     assert all(abs(shares[s] - share) < 0.011 for s, share in {"train": 0.8, "validation": 0.1, "test": 0.1}.items())
 
 
-def _status(size):
+def status(size):
     said = command("status")
     assert f"{size + 1:,} captures: {size * 99 // 100 + 1:,} accept, {size // 100:,} repeat." in said
     assert ["ego@1.0.0", "approved", str(size * 99 // 10)] in [line.split()[:3] for line in said.splitlines()]
     assert said.count("\n") < 200
-
-
-def status(size):
-    with inbox_emptied():
-        _status(size)
-
-
-def status_with_old_uploads(size):
-    _status(size)
 
 
 def status_as_json(size):
@@ -301,8 +245,7 @@ def idle_night(size):
 
 
 def idle_run(size):
-    with inbox_emptied():
-        assert command("run") == "Everything is up to date.\n"
+    assert command("run") == "Everything is up to date.\n"
 
 
 def one_upload(size):
