@@ -28,6 +28,7 @@ def lake(platform, monkeypatch, tmp_path):
         video = make.video(tmp_path / f"{number}.mp4", 6, first=1000 * number)
         platform.ingest(video, id=f"k{number}", contributor=name, task="Hand the cup to Bo Lindgren")
     monkeypatch.setattr(candidates, "FEWEST_STORED", 1)
+    monkeypatch.setattr(candidates, "FEWEST_REFRESHED", 1)
     catalog.update(platform.lake)
     candidates.refresh(platform.lake)
     return platform.lake

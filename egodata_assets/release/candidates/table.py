@@ -23,7 +23,8 @@ from egodata_assets.release.candidates.schema import BASIS, SCHEMA
 from egodata_assets.release.pseudonyms import Pseudonyms
 
 STORED = PartedTable(f"{catalog.SNAPSHOTS}/candidates", SCHEMA)
-FEWEST_STORED = 200  # fewer rows are worked out again by each plan, in under a second
+FEWEST_STORED = 8  # fewer rows cost less to work out again than to store
+FEWEST_REFRESHED = 200  # fewer are left to the next plan, which they delay by under a second
 _ROWS_PER_BATCH, _BATCHES_PER_UPDATE = 1000, 20
 # A change to any of these outdates every row, so that a better way to hide names or to judge rights applies at once.
 _CODE = (
@@ -121,12 +122,12 @@ def state_keys(states: pl.DataFrame) -> pl.DataFrame:
 def refresh(lake: Lake) -> None:
     """Store the rows of the captures that were judged since the last time, if they are many enough to slow a plan."""
     states = catalog.read(lake, ("id", "state"))
-    if len(states) < FEWEST_STORED:
+    if len(states) < FEWEST_REFRESHED:
         return
     wanted, stored = state_keys(states), STORED.read(lake, STORED.revision(lake), ("id", "state", "method"))
     if stored is not None:
         stored = stored.filter(method=_method_of(Pseudonyms.of(lake)))
-    if stored is None or len(wanted.join(stored, ("id", "state"), "anti")) >= FEWEST_STORED:
+    if stored is None or len(wanted.join(stored, ("id", "state"), "anti")) >= FEWEST_REFRESHED:
         Candidates(lake, states, wanted, is_strict=False)
 
 
