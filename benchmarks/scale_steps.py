@@ -122,14 +122,14 @@ def rebuild_catalog(size):
     assert (len(table), table["episodes"].sum()) == (size, 10 * size)
 
 
-def rebuild_candidates(size):
+def rebuild_facts(size):
     from egodata_assets.core.lake import open_lake
-    from egodata_assets.release.candidates import table as candidates
+    from egodata_assets.release.facts import table as facts
 
     with open_lake() as lake:
         with measured():
-            candidates.refresh(lake)
-        assert len(candidates.STORED.read(lake, candidates.STORED.revision(lake), ["id"])) == size
+            facts.refresh(lake)
+        assert len(facts.STORED.read(lake, facts.STORED.revision(lake), ["id"])) == size
 
 
 def _planted(size):

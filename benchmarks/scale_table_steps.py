@@ -62,7 +62,7 @@ def catalog_update(size):
     from egodata_assets import catalog
     from egodata_assets.capture import ledger
     from egodata_assets.core.lake import open_lake
-    from egodata_assets.release.candidates import table as candidates
+    from egodata_assets.release.facts import table as facts
 
     with open_lake() as lake:
         for capture in map(name_of, range(CHANGED)):
@@ -70,7 +70,7 @@ def catalog_update(size):
             lake.mark("changed", capture)
         with measured():
             catalog.update(lake)
-            candidates.refresh(lake)
+            facts.refresh(lake)
         assert catalog.read(lake, ("id", "state"))["state"].sum() == size + size // 10 + CHANGED
 
 

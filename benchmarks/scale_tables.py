@@ -26,7 +26,7 @@ from egodata_assets.core.lake import open_lake
 from egodata_assets.core.lake.local import LocalStore
 from egodata_assets.core.records.base import digest_of
 from egodata_assets.curation import duplicate_index, duplicate_vectors, duplicates
-from egodata_assets.release.candidates import table as candidates
+from egodata_assets.release.facts import table as facts
 from egodata_assets.release.pseudonyms import Pseudonyms
 
 _TEMPLATES = {"plain": 0, "labelled": 1, "truncated": 7, "unlicensed": 13}  # the number of a capture of each kind
@@ -130,10 +130,10 @@ def generate(size):
         for number in {*range(lakes.NEW), *range(searched, size), *lakes.originals(size).values()}:
             models[lakes.kind_of(number)].clone_into(root, number, size)
         cloner, rows = Cloner(lake, models, size), catalog.read(lake)
-        wanted = candidates.state_keys(rows)
-        facts = candidates.Candidates(lake, rows["id", "state"], wanted).columns(rows["id"], *candidates.SCHEMA)
+        wanted = facts.state_keys(rows)
+        known = facts.Facts(lake, rows["id", "state"], wanted).columns(rows["id"], *facts.SCHEMA)
         lake.purge(catalog.SNAPSHOTS)
-        assert candidates.STORED.write(lake, candidates.STORED.revision(lake), cloner.table(facts, candidates.SCHEMA))
+        assert facts.STORED.write(lake, facts.STORED.revision(lake), cloner.table(known, facts.SCHEMA))
         rows = cloner.table(rows, catalog.SCHEMA)
         assert catalog.STORED.write(lake, catalog.STORED.revision(lake), rows)
         _index_copies(lake, rows.head(searched)["id", "prints"].drop_nulls(), size)

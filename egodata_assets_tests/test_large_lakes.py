@@ -10,7 +10,7 @@ from egodata_assets.core.lake import bookmarks
 from egodata_assets.curation import duplicate_index, duplicate_vectors
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import versions
-from egodata_assets.release.candidates import table as candidates
+from egodata_assets.release.facts import table as facts
 from egodata_assets.reports import cache
 from egodata_assets.reports.funnel import Funnel
 from egodata_assets.reports.report import make_report
@@ -23,7 +23,7 @@ from egodata_assets_tests.release.test_copies import panning
 def large(platform, monkeypatch):
     platform.program(privacy={"redact": []}, export={"width": 64, "height": 48})
     monkeypatch.setattr(duplicate_index, "MAX_DIRECT_SEARCH", 0)
-    monkeypatch.setattr(candidates, "FEWEST_STORED", 1)
+    monkeypatch.setattr(facts, "FEWEST_STORED", 1)
     monkeypatch.setattr(listing, "MIN_UPLOADS_TO_CACHE", 1)
     monkeypatch.setattr(inbox, "SETTLE_S", 0)
 

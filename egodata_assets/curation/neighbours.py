@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from egodata_assets.core import settings
 
 MOST_ROWS_PER_SECTION, MOST_ROWS_PER_TREE = 1_000_000, 100_000
-CELLS, _CELLS_SEARCHED, _ROWS_PER_CELL_SAMPLED, _ROUNDS = 512, 6, 32, 4
+CELLS, _CELLS_SEARCHED, _ROWS_PER_CELL_SAMPLED, _ROUNDS = 512, 12, 32, 4
 _COMPARISONS_AT_ONCE = 2**18
 
 # Some rows of the index, each with facts and then a vector, and the number of each row's capture.

@@ -14,7 +14,7 @@ from egodata_assets.defs.reporting import NIGHTLY, page_link, table
 from egodata_assets.defs.resources import LakeResource
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall
-from egodata_assets.release.candidates import table as candidates
+from egodata_assets.release.facts import table as facts
 
 _ROWS_SHOWN = 200
 _COLUMNS = (
@@ -29,7 +29,7 @@ def catalog(lake: LakeResource) -> dg.MaterializeResult[None]:
     with lake.open_in_run() as opened:
         number = catalogs.update(opened)
         affected = recall.enforce(opened, user_programs())
-        candidates.refresh(opened)
+        facts.refresh(opened)
         rows = catalogs.read(opened, _COLUMNS)
     queue = catalogs.privacy_queue(rows)
     held = rows.drop_nulls("reason").sort("judged_at", descending=True)

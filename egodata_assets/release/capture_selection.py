@@ -13,9 +13,9 @@ from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.row_tables import mapped
 from egodata_assets.pipeline import cross_program, selection, staleness
 from egodata_assets.pipeline.where import Matches, in_both, matching
-from egodata_assets.release.candidates.schema import ELIGIBILITY, OWN_ID
-from egodata_assets.release.candidates.table import Candidates, state_keys
 from egodata_assets.release.exclusions import Exclusions
+from egodata_assets.release.facts.schema import ELIGIBILITY, OWN_ID
+from egodata_assets.release.facts.table import Facts, state_keys
 
 _UNMAPPED = "it has no camera and no feature. Map its streams under `export.features` in the program."
 
@@ -28,8 +28,8 @@ def wanted_captures(
     among: Collection[str],
     only: Matches | None,
     excluded: Exclusions,
-) -> tuple[Candidates, pl.DataFrame, Matches]:
-    """Return the candidates that were asked for and are up to date, and the matches that name episodes.
+) -> tuple[Facts, pl.DataFrame, Matches]:
+    """Return the facts of the captures that are wanted and up to date, and the matches that name episodes.
 
     The table between them has each one's `id`, and what a privacy `review` under its own program must settle.
     """
@@ -65,19 +65,19 @@ def wanted_captures(
     )
     review = pl.when(is_drawn, pl.col("privacy") == Status.NEEDS_REVIEW).then("privacy_reason")
     named: Matches = {capture: ids for capture, ids in matches.items() if ids is not None}
-    return Candidates(lake, rows["id", "state"], states), wanted.select("id", review=review), named
+    return Facts(lake, rows["id", "state"], states), wanted.select("id", review=review), named
 
 
 def eligible_captures(
     lake: Lake,
-    candidates: Candidates,
+    facts: Facts,
     wanted: pl.DataFrame,
     needed: Sequence[Right],
     waived: Collection[str],
     excluded: Exclusions,
 ) -> pl.DataFrame:
     """Return the `id` and the columns under `ELIGIBILITY` of the wanted captures that nothing keeps out."""
-    rows = candidates.columns(wanted["id"], *ELIGIBILITY).with_columns(wanted["review"])
+    rows = facts.columns(wanted["id"], *ELIGIBILITY).with_columns(wanted["review"])
 
     def blockers(obstacles: str) -> str | None:
         return "; ".join(rights.blockers_of([rights.Obstacle(*each) for each in json.loads(obstacles)], needed)) or None

@@ -14,10 +14,10 @@ from egodata_assets.core.records.row_tables import positions_in
 from egodata_assets.core.records.state import DROPPED, Course
 from egodata_assets.pipeline import review_sample
 from egodata_assets.pipeline.where import Matches
-from egodata_assets.release.candidates.schema import DETAILS
-from egodata_assets.release.candidates.table import Candidates
 from egodata_assets.release.errors import ReleaseBlockedError
 from egodata_assets.release.exclusions import Exclusions
+from egodata_assets.release.facts.schema import DETAILS
+from egodata_assets.release.facts.table import Facts
 from egodata_assets.release.selection import Selection
 
 _EPISODE = ("capture", "episode")
@@ -25,14 +25,14 @@ _GONE = "its capture has been cut again since it was selected. Select the new ep
 
 
 def matching_episodes(
-    candidates: Candidates, captures: pl.DataFrame, named: Matches, excluded: Exclusions, *, is_exact: bool
+    facts: Facts, captures: pl.DataFrame, named: Matches, excluded: Exclusions, *, is_exact: bool
 ) -> Selection:
     """Return the episodes of eligible captures, or only those that are `named` where a capture is among these.
 
     What a fault, a privacy cut or a person has left out is listed. A filter cannot match what a fault left out, so
     that stays listed unless `is_exact` says that a person named the episodes.
     """
-    parts = _unnested(candidates.columns(captures["id"], "episodes"), "episodes")
+    parts = _unnested(facts.columns(captures["id"], "episodes"), "episodes")
     texts = parts["details"].unique()
     details = texts.str.json_decode(pl.Struct(DETAILS)).struct.unnest()
     parts = parts.with_columns(details=positions_in(texts, parts["details"]))
@@ -50,7 +50,7 @@ def matching_episodes(
         left_out = left_out.filter(matches if is_exact else matches | (pl.col("check") != DROPPED))
     code = pl.when(check=DROPPED).then(pl.lit(DROPPED)).otherwise(pl.lit("fault"))
     excluded.add_episodes(left_out, code, pl.col("reason"))
-    return Selection(candidates, parts, details)
+    return Selection(facts, parts, details)
 
 
 def select_episodes(
@@ -60,8 +60,8 @@ def select_episodes(
     cases = selection.episodes.select(*_EPISODE, "details")
     cases = cases.hstack(captures["may_annotate", "has_actions"][positions_in(captures["id"], cases["capture"])])
     cases = cases.with_columns(_label_filters(selection, program))
-    facts = [name for name in cases.columns if name not in _EPISODE]
-    distinct = cases.select(facts).unique()
+    traits = [name for name in cases.columns if name not in _EPISODE]
+    distinct = cases.select(traits).unique()
     of_details = selection.details["course", "review", "review_reason"][distinct["details"]]
     described = distinct.drop("details").hstack(of_details)
     reasons = {
@@ -76,7 +76,7 @@ def select_episodes(
         dict.fromkeys(("code", "why"), pl.String),
         orient="row",
     )
-    cases = cases.join(distinct.hstack(whys), facts, "left", nulls_equal=True, maintain_order="left")
+    cases = cases.join(distinct.hstack(whys), traits, "left", nulls_equal=True, maintain_order="left")
     unwanted = cases.drop_nulls("code").unique(_EPISODE, maintain_order=True)
     excluded.add_episodes(unwanted, pl.col("code"), pl.col("why"))
     return selection.only(cases["code"].is_null())

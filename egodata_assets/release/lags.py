@@ -26,7 +26,7 @@ def lag_notes(lake: Lake, selection: Selection, excluded: Rows[Excluded]) -> lis
     The captures that are held for their lag count too, or those that show it least would be released.
     """
     held = excluded.table.filter(pl.col("checks").str.contains_any(_GATES))["capture"]
-    lags, held_lags = _lags_in(selection.columns("lags")), _lags_in(selection.candidates.columns(held, "lags"))
+    lags, held_lags = _lags_in(selection.columns("lags")), _lags_in(selection.facts.columns(held, "lags"))
     released, rigs = {capture.capture for capture in lags}, pool_lags(lags)
     judged = pool_lags([*lags, *held_lags]) if held_lags else rigs
     if faults := [rig.explanation for rig in judged if rig.passed is False and released.intersection(rig.captures)]:

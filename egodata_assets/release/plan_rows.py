@@ -12,7 +12,7 @@ from egodata_assets.core.records.rights import Right
 from egodata_assets.core.records.row_tables import json_of, positions_in, quoted
 from egodata_assets.core.records.rows import Rows
 from egodata_assets.release import transfer
-from egodata_assets.release.candidates.schema import PINNED, RELEASED_DETAILS
+from egodata_assets.release.facts.schema import PINNED, RELEASED_DETAILS
 from egodata_assets.release.selection import Selection
 
 _ROWS_PER_BATCH = 50_000

@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 import polars as pl
 
 from egodata_assets.core.records.timeline import Layout
-from egodata_assets.release.candidates.schema import Traits
-from egodata_assets.release.candidates.table import Candidates
+from egodata_assets.release.facts.schema import Traits
+from egodata_assets.release.facts.table import Facts
 
 parse_layout = lru_cache(1024)(Layout.model_validate_json)
 
@@ -26,9 +26,9 @@ class Cohort:
 
 @dataclass(frozen=True)
 class Selection:
-    """Some episodes of the candidates, in the order of their captures' ids."""
+    """Some episodes, in the order of their captures' ids."""
 
-    candidates: Candidates
+    facts: Facts
     # A row for each part, with its `SPAN`, its `capture`, the id of the whole `episode`, and its row of `details`.
     episodes: pl.DataFrame
     details: pl.DataFrame  # distinct rows of `DETAILS`
@@ -39,8 +39,8 @@ class Selection:
         return self.episodes["capture"].rle().struct.field("value").alias("id")
 
     def columns(self, *names: str) -> pl.DataFrame:
-        """Return the `id` and these columns of the candidates, for each capture."""
-        return self.candidates.columns(self.ids, *names)
+        """Return the `id` and these columns of the facts, for each capture."""
+        return self.facts.columns(self.ids, *names)
 
     def detail(self, name: str) -> pl.Series:
         """Return one of the details of each part."""

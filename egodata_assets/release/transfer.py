@@ -11,7 +11,7 @@ from egodata_assets.core.programs.transfer import Route
 from egodata_assets.core.records.labels import Layer
 from egodata_assets.core.records.manifest import Outcome
 from egodata_assets.core.records.release import Plan, Share
-from egodata_assets.release.candidates.schema import Traits
+from egodata_assets.release.facts.schema import Traits
 from egodata_assets.release.omissions import missing_action_advice, predicts_actions
 from egodata_assets.release.selection import Cohort
 

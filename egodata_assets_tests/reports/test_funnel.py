@@ -98,7 +98,7 @@ def losses(funnel):
 def test_the_recordings_and_the_time_that_a_version_holds_count_as_released_and_no_others(
     platform, played, approved, report, feedback, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("egodata_assets.release.candidates.episodes.LONGEST_PART_S", 1)
+    monkeypatch.setattr("egodata_assets.release.facts.episodes.LONGEST_PART_S", 1)
     for session in (played("a", (0, 1)), played("b"), played("e", id="c"), played("c")):
         platform.ingest(session)
     approved("1")

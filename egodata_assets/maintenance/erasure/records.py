@@ -27,8 +27,8 @@ from egodata_assets.core.records.release import Contents, Excluded
 from egodata_assets.core.records.rows import Rows
 from egodata_assets.maintenance.erasure.traces import Traces
 from egodata_assets.release import plan_tables, versions
-from egodata_assets.release.candidates import table as candidates
-from egodata_assets.release.candidates.schema import FREE_TEXTS
+from egodata_assets.release.facts import table as facts
+from egodata_assets.release.facts.schema import FREE_TEXTS
 from egodata_assets.sources import labels
 
 ERASED = "(erased)"
@@ -120,11 +120,11 @@ def scrub_catalog(lake: Lake, captures: Collection[str], traces: Traces) -> None
     )
 
 
-def scrub_candidates(lake: Lake, traces: Traces) -> None:
-    """Remove the candidates that may have an erased name. A plan makes them again, from the scrubbed records."""
+def scrub_facts(lake: Lake, traces: Traces) -> None:
+    """Remove the rows of the facts that may have an erased name. A plan makes them again, from the scrubbed records."""
     if clues := [*traces.named.clues, *traces.personal.clues, *traces.certain.clues]:
         has_clue = pl.any_horizontal(text.str.contains_any(clues, ascii_case_insensitive=True) for text in FREE_TEXTS)
-        _rewrite_tables(lake, candidates.STORED.folder, lambda table: table.filter(~has_clue.fill_null(False)))
+        _rewrite_tables(lake, facts.STORED.folder, lambda table: table.filter(~has_clue.fill_null(False)))
 
 
 def _rewrite_tables(lake: Lake, folder: str, change: Callable[[pl.DataFrame], pl.DataFrame]) -> None:

@@ -25,7 +25,7 @@ from egodata_assets.maintenance.integrity.scan import LakeScan
 from egodata_assets.pipeline import saved_searches
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import plan_tables
-from egodata_assets.release.candidates import table as candidates
+from egodata_assets.release.facts import table as facts
 from egodata_assets.release.shards import running
 
 type Kind = Literal[
@@ -116,7 +116,7 @@ def _attempts(scan: LakeScan) -> Iterator[_Candidate]:
 def _snapshots(scan: LakeScan) -> Iterator[_Candidate]:
     """Yield the catalog's superseded snapshots and parts. Each was in use until a revision did without it."""
     if not any(key.startswith(f"{catalog.SNAPSHOTS}/") for key in scan.faults):
-        tables = (table.revisions(scan.entries.values()) for table in (catalog.STORED, candidates.STORED))
+        tables = (table.revisions(scan.entries.values()) for table in (catalog.STORED, facts.STORED))
         for older, newer in (pair for revisions in tables for pair in pairwise(revisions)):
             for entry in (entry for entry in older.entries if entry not in newer.entries):
                 yield entry.key, "old snapshot", [entry], _newest_s(newer.entries) if newer.entries else time.time()

@@ -12,8 +12,8 @@ from egodata_assets.core.records.base import NAME_RULE, is_name, now
 from egodata_assets.core.records.release import EvaluationSet, Plan, Split
 from egodata_assets.core.records.row_tables import table_of
 from egodata_assets.core.records.state import CaptureState
-from egodata_assets.release.candidates.links import link_columns
-from egodata_assets.release.candidates.schema import SCHEMA
+from egodata_assets.release.facts.links import link_columns
+from egodata_assets.release.facts.schema import SCHEMA
 from egodata_assets.release.splits.links import as_hex, from_hex
 from egodata_assets.release.splits.members import Members
 from egodata_assets.release.splits.membership import COLUMNS, CaptureIndex, members_of

@@ -1,4 +1,4 @@
-"""Makes the members of a split from the candidates: each one's keys, relatives, copies and ancestors."""
+"""Makes the members of a split from the facts: each one's keys, relatives, copies and ancestors."""
 
 import json
 from collections.abc import Collection
@@ -14,9 +14,9 @@ from egodata_assets.core.programs.spec import SplitClaim
 from egodata_assets.core.records.manifest import person_key
 from egodata_assets.core.records.provenance import ProvenanceKind
 from egodata_assets.core.records.row_tables import positions_in
-from egodata_assets.release.candidates.links import OF_EPISODES
-from egodata_assets.release.candidates.schema import LINK_DETAILS, LINKS
-from egodata_assets.release.candidates.table import Candidates, state_keys
+from egodata_assets.release.facts.links import OF_EPISODES
+from egodata_assets.release.facts.schema import LINK_DETAILS, LINKS
+from egodata_assets.release.facts.table import Facts, state_keys
 from egodata_assets.release.splits.links import MEMBER
 from egodata_assets.release.splits.members import Members
 
@@ -54,7 +54,7 @@ class CaptureIndex:
     def rows(self, captures: Collection[str]) -> pl.DataFrame:
         """Return these captures' `id` and `COLUMNS`, as they were last judged."""
         wanted = state_keys(self.table.filter(pl.col("id").is_in(list(captures))))
-        return Candidates(self._lake, self.table["id", "state"], wanted).columns(wanted["id"], *COLUMNS)
+        return Facts(self._lake, self.table["id", "state"], wanted).columns(wanted["id"], *COLUMNS)
 
     @cached_property
     def environments(self) -> dict[str, set[str]]:

@@ -1,4 +1,4 @@
-"""A large lake plans from its stored candidates, which must never be behind a decision."""
+"""A large lake plans from its stored facts, which must never be behind a decision."""
 
 from datetime import timedelta
 
@@ -15,7 +15,7 @@ from egodata_assets.core.records.row_tables import json_of
 from egodata_assets.core.records.rows import Rows
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import plan_rows, pseudonyms
-from egodata_assets.release.candidates import table as candidates
+from egodata_assets.release.facts import table as facts
 from egodata_assets.release.plan import make_plan
 from egodata_assets_tests import factories as make
 from egodata_assets_tests.privacy.lakes import contents_of
@@ -27,10 +27,10 @@ def lake(platform, monkeypatch, tmp_path):
     for number, name in enumerate(("Ada Quist", "Bo Lindgren", "Cy Moreau")):
         video = make.video(tmp_path / f"{number}.mp4", 6, first=1000 * number)
         platform.ingest(video, id=f"k{number}", contributor=name, task="Hand the cup to Bo Lindgren")
-    monkeypatch.setattr(candidates, "FEWEST_STORED", 1)
-    monkeypatch.setattr(candidates, "FEWEST_REFRESHED", 1)
+    monkeypatch.setattr(facts, "FEWEST_STORED", 1)
+    monkeypatch.setattr(facts, "FEWEST_REFRESHED", 1)
     catalog.update(platform.lake)
-    candidates.refresh(platform.lake)
+    facts.refresh(platform.lake)
     return platform.lake
 
 
@@ -44,11 +44,11 @@ def left_out(lake):
 
 def test_a_plan_opens_no_capture_and_is_what_the_records_give(lake, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(candidates, "row_of_capture", lambda *_: pytest.fail("a capture was opened"))
+        patch.setattr(facts, "row_of_capture", lambda *_: pytest.fail("a capture was opened"))
         from_the_table = plan_of(lake)
         with requests() as asked:
-            candidates.refresh(lake)
-    lake.purge(candidates.STORED.folder)
+            facts.refresh(lake)
+    lake.purge(facts.STORED.folder)
 
     assert from_the_table.model_dump_json() == plan_of(lake).model_dump_json()
     assert (len(from_the_table.episodes), asked["PUT"]) == (3, 0)
@@ -74,7 +74,7 @@ def test_a_right_that_ends_after_the_row_was_stored_keeps_the_capture_out(lake, 
         ledger.capture_rights("k1"), RightsDecision(action="grant", rights="all", by="R", expires=end, at=now())
     )
     assert left_out(lake) == {}
-    for module in (candidates, rights):
+    for module in (facts, rights):
         monkeypatch.setattr(module, "now", lambda: end)
     assert left_out(lake) == {"k1": "rights"}
 
@@ -97,10 +97,10 @@ def test_an_erased_person_is_in_no_stored_row(lake, platform, egodata):
         tables = {path: data for path, data in contents_of(platform.home / "lake").items() if "catalog/" in str(path)}
         return [path for path, data in tables.items() if b"lindgren" in data.lower()]
 
-    assert any("candidates" in str(path) for path in places())
+    assert any("facts" in str(path) for path in places())
     egodata("erase", "--contributor", "Bo Lindgren", "--why", "asked", "--yes")
 
-    rows = candidates.STORED.read(lake, candidates.STORED.revision(lake), candidates.SCHEMA.names())
+    rows = facts.STORED.read(lake, facts.STORED.revision(lake), facts.SCHEMA.names())
     assert "lindgren" not in rows.write_json().lower()
     assert list(plan_of(lake).pinned) == ["k0", "k2"]
 

@@ -1,4 +1,4 @@
-"""Keeps the candidates beside the catalog, and works a row out again whenever what it rests on has changed."""
+"""Keeps the facts beside the catalog, and works a row out again whenever what it rests on has changed."""
 
 import hashlib
 from collections.abc import Sequence
@@ -17,24 +17,24 @@ from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.parts import PartedTable
 from egodata_assets.core.records.base import now
 from egodata_assets.core.records.row_tables import positions_in, table_of
-from egodata_assets.release.candidates.logs import DecisionLogs, RecordingLake
-from egodata_assets.release.candidates.rows import row_of_capture
-from egodata_assets.release.candidates.schema import BASIS, SCHEMA
+from egodata_assets.release.facts.logs import DecisionLogs, RecordingLake
+from egodata_assets.release.facts.rows import row_of_capture
+from egodata_assets.release.facts.schema import BASIS, SCHEMA
 from egodata_assets.release.pseudonyms import Pseudonyms
 
-STORED = PartedTable(f"{catalog.SNAPSHOTS}/candidates", SCHEMA)
+STORED = PartedTable(f"{catalog.SNAPSHOTS}/facts", SCHEMA)
 FEWEST_STORED = 8  # fewer rows cost less to work out again than to store
 FEWEST_REFRESHED = 200  # fewer are left to the next plan, which they delay by under a second
 _ROWS_PER_BATCH, _BATCHES_PER_UPDATE = 1000, 20
 # A change to any of these outdates every row, so that a better way to hide names or to judge rights applies at once.
 _CODE = (
-    "release/candidates/*.py release/free_text.py release/identifying_names.py release/labels.py release/pinning.py "
+    "release/facts/*.py release/free_text.py release/identifying_names.py release/labels.py release/pinning.py "
     "release/pseudonyms.py core/contacts.py core/mentions.py capture/attribution.py capture/rights.py capture/ties.py "
     "capture/ingest/consent.py"
 )
 
 
-class Candidates:
+class Facts:
     """The current rows of some captures, whose columns are read as they are needed."""
 
     def __init__(self, lake: Lake, states: pl.DataFrame, wanted: pl.DataFrame, *, is_strict: bool = True) -> None:
@@ -128,11 +128,11 @@ def refresh(lake: Lake) -> None:
     if stored is not None:
         stored = stored.filter(method=_method_of(Pseudonyms.of(lake)))
     if stored is None or len(wanted.join(stored, ("id", "state"), "anti")) >= FEWEST_REFRESHED:
-        Candidates(lake, states, wanted, is_strict=False)
+        Facts(lake, states, wanted, is_strict=False)
 
 
 def _method_of(pseudonyms: Pseudonyms) -> str:
-    return pseudonyms.name("candidates", _code_digest())
+    return pseudonyms.name("facts", _code_digest())
 
 
 @cache

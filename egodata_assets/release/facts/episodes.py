@@ -16,7 +16,7 @@ from egodata_assets.core.records.release import ReleasedEpisode, Split
 from egodata_assets.core.records.row_tables import row_of
 from egodata_assets.core.records.state import CaptureState, Episode
 from egodata_assets.core.records.time import Grid
-from egodata_assets.release.candidates.schema import RELEASED_DETAILS, SPAN
+from egodata_assets.release.facts.schema import RELEASED_DETAILS, SPAN
 from egodata_assets.release.identifying_names import ExportedNames
 from egodata_assets.release.labels import CaptureLabels, Language
 

@@ -1,4 +1,4 @@
-"""Works out one capture's row of the candidates, from its state, its decisions and the records that it pins."""
+"""Works out one capture's row of the facts, from its state, its decisions and the records that it pins."""
 
 import json
 import re
@@ -23,9 +23,9 @@ from egodata_assets.curation.demonstration_loading import load_demonstrations
 from egodata_assets.curation.merging.survey import NO_ROBOT
 from egodata_assets.curation.odd_units import peaks_of
 from egodata_assets.curation.rig_lags import RIG_KEYS
-from egodata_assets.release.candidates.episodes import episode_columns
-from egodata_assets.release.candidates.links import link_columns
-from egodata_assets.release.candidates.schema import OWN_ID, Traits
+from egodata_assets.release.facts.episodes import episode_columns
+from egodata_assets.release.facts.links import link_columns
+from egodata_assets.release.facts.schema import OWN_ID, Traits
 from egodata_assets.release.free_text import TextScrubber
 from egodata_assets.release.identifying_names import ExportedNames, name_exclusion_reason
 from egodata_assets.release.labels import CaptureLabels

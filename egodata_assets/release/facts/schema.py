@@ -1,4 +1,4 @@
-"""The columns of the candidates. What many captures have in common is one JSON text, which a plan parses once."""
+"""The columns of the facts. What many captures have in common is one JSON text, which a plan parses once."""
 
 import polars as pl
 

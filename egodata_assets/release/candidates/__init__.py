@@ -1,1 +1,0 @@
-"""The candidates: a table with what a plan needs to know of each capture, so that it opens no capture's records."""
