@@ -137,8 +137,8 @@ def _releases(funnel: Funnel) -> pl.DataFrame:
 
 def _released(funnel: Funnel) -> pl.DataFrame:
     """A row for each episode of each version, with its split and its `episode_index` in that split's LeRobot export."""
-    schema = dict.fromkeys(("release", "episode", "capture", "split", "task"), _TEXT)
-    schema |= {"episode_index": _INTEGER, "frames": _INTEGER}
+    texts = dict.fromkeys(("release", "episode", "capture", "split", "task"), _TEXT)
+    schema = texts | {"episode_index": _INTEGER, "frames": _INTEGER}
     parts = (
         release.record.result.plan.episodes.table.with_columns(
             release=pl.lit(str(release.name)), episode="id", episode_index="index"
