@@ -12,11 +12,19 @@ ROUNDING_STEPS = 2  # both bounds of an episode are rounded to a version's time 
 _APART = 2**64  # more than any two 64-bit values differ
 
 
-def entries_of(lists: pl.Series) -> pl.DataFrame:
-    """Return a row for each struct in a column of lists, with the position of its list as `row`."""
-    rows = np.repeat(np.arange(len(lists), dtype=np.uint32), lists.list.len().fill_null(0).to_numpy())
-    chunks = (chunk.explode(empty_as_null=False, keep_nulls=False) for chunk in lists.get_chunks())  # so none is copied
-    return pl.concat(chunk.struct.unnest() for chunk in chunks).with_columns(row=pl.Series(rows))
+def entries_of(lists: pl.Series, *fields: str) -> pl.DataFrame:
+    """Return a row for each struct in a column of lists, with the position of its list as `row`.
+
+    Name the `fields` that are needed, since a copy of them all can take gigabytes.
+    """
+    parts, first = [], 0
+    for chunk in lists.get_chunks():  # one at a time, or Polars would copy them into one
+        rows = np.arange(first, first + len(chunk), dtype=np.uint32)
+        entries = chunk.explode(empty_as_null=False, keep_nulls=False).struct.unnest()
+        row = pl.Series(rows.repeat(chunk.list.len().fill_null(0).to_numpy()))
+        parts.append(entries.select(fields or entries.columns).with_columns(row=row))
+        first += len(chunk)
+    return pl.concat(parts)
 
 
 def manifest_values(keys: pl.Series, names: Iterable[str]) -> pl.DataFrame:

@@ -74,16 +74,19 @@ def coverage_of(lake: Lake, program: Program, accepted: Accepted) -> Coverage:
     """Count the conditions of a program's accepted episodes."""
     copies, not_compared = copies_in(lake, accepted.captures)
     keys = list(dict.fromkeys([*program.coverage, *_DEFAULT_KEYS]))
-    episodes = _with_stated(accepted, keys, ~accepted.captures["id"].is_in(copies))
+    stated, is_counted = (
+        _stated(accepted, keys),
+        (~accepted.captures["id"].is_in(copies)).gather(accepted.episodes["row"]),
+    )
     conditions, unstated = list[ConditionCount](), {}
     for key in keys:
-        groups = _alike(episodes, key, pl.len())
+        groups = _alike(accepted.episodes, is_counted, stated, key, pl.len())
         if any(values for values, _ in groups) or key in program.coverage:
             conditions += _count_values(key, groups, program.coverage.get(key))
             unstated[key] = sum(count for values, count in groups if not values)
     return Coverage(
-        episodes=len(episodes),
-        copies=len(accepted.episodes) - len(episodes),
+        episodes=int(is_counted.sum()),
+        copies=int((~is_counted).sum()),
         not_compared=not_compared,
         conditions=tuple(conditions),
         unstated=unstated,
@@ -94,32 +97,37 @@ def episodes_with(
     accepted: Accepted, among: pl.Series, key: str | None, fits: Callable[[set[str]], bool]
 ) -> pl.DataFrame:
     """Return the `capture` and `episode` of those whose values for a key fit. `among` is a flag for each capture."""
-    episodes = _with_stated(accepted, [key or "task"], among)
+    episodes, is_among = accepted.episodes, among.gather(accepted.episodes["row"])
     if key:
-        groups = _alike(episodes.with_row_index(), key, pl.col("index"))
-        episodes = episodes[sorted(index for values, own in groups if fits(values) for index in own)]
-    return episodes.select(capture=accepted.captures["id"].gather(episodes["row"]), episode="id")
+        groups = _alike(episodes, is_among, _stated(accepted, [key]), key, pl.col("index"))
+        rows = episodes.select("row", "id")[sorted(index for values, own in groups if fits(values) for index in own)]
+    else:
+        rows = episodes.select("row", "id").filter(is_among)
+    return rows.select(capture=accepted.captures["id"].gather(rows["row"]), episode="id")
 
 
-def _with_stated(accepted: Accepted, keys: Iterable[str], among: pl.Series) -> pl.DataFrame:
-    """Return the episodes of some captures, with a column `stated.KEY` for what their manifests say of each key."""
-    episodes = accepted.episodes.filter(among.gather(accepted.episodes["row"]))
+def _stated(accepted: Accepted, keys: Iterable[str]) -> dict[str, pl.Series]:
+    """Return what each capture's manifest says of each of these keys that any states."""
     stated = manifest_values(accepted.captures["keys"], (part for key in keys for part in key.split("+")))
-    with_values = {f"stated.{column.name}": column for column in stated if column.count()}
-    return episodes.with_columns(column.gather(episodes["row"]).alias(name) for name, column in with_values.items())
+    return {column.name: column for column in stated if column.count()}
 
 
-def _alike(episodes: pl.DataFrame, key: str, summary: pl.Expr) -> list[tuple[set[str], Any]]:
-    """Group the episodes by all that a key's values come from, and return each group's values with a summary of it."""
+def _alike(
+    episodes: pl.DataFrame, among: pl.Series, manifests: Mapping[str, pl.Series], key: str, summary: pl.Expr
+) -> list[tuple[set[str], Any]]:
+    """Group some episodes by all that a key's values come from, and return each group's values with a summary of it."""
     parts = list(dict.fromkeys(key.split("+")))
-    stated = [part for part in parts if f"stated.{part}" in episodes]
+    stated = [part for part in parts if part in manifests]
     own = [column for part in parts if (column := _LIST_COLUMNS.get(part)) and episodes[column].list.len().sum()]
     own += [part for part in parts if part in _TEXT_COLUMNS]
-    by = [*(f"stated.{part}" for part in stated), *own]
-    groups = episodes.group_by(by or pl.lit(0)).agg(summary.alias("summary")).select("summary", *by)
+    by = [manifests[part].gather(episodes["row"]).alias(f"stated.{part}") for part in stated]
+    by += [episodes[column] for column in own]
+    names = [column.name for column in by]
+    rows = pl.DataFrame([*by, among.alias("among")]).with_row_index().filter("among")
+    groups = rows.group_by(names or "among").agg(summary.alias("summary")).select("summary", *names)
     return [
         (values_of(conditions_of(keys, dict(zip(own, row[1 + len(stated) :], strict=True))), key), row[0])
-        for row in (groups.iter_rows() if len(episodes) else ())
+        for row in groups.iter_rows()
         for keys in [{part: value for part, value in zip(stated, row[1:], strict=False) if value is not None}]
     ]
 

@@ -18,7 +18,7 @@ from egodata_assets.curation import score_table
 from egodata_assets.pipeline import selection, staleness
 from egodata_assets.release import recall, versions
 from egodata_assets.release.versions import Release
-from egodata_assets.reports.columns import parts_of
+from egodata_assets.reports.columns import entries_of, parts_of
 from egodata_assets.reports.episode_usage import Version
 from egodata_assets.reports.feedback.runs import training_runs
 from egodata_assets.reports.funnel_rows import GROUP_KEYS, SCHEMA, group_keys, judged_episodes, judged_rows
@@ -118,8 +118,9 @@ class Funnel:
         """Return the accepted episodes of a program and of those that it draws on."""
         rows, episodes = self.backlog.table, self.episodes
         is_included = rows["program"].is_in([program.name, *program.draws_on]) & (rows["holding"].list.len() == 0)
-        fields = ("row", "id", "task", "outcome", "objects", "stages", "failure_modes", "recoveries")
-        own = episodes.select(fields).filter(episodes["reason"].is_null() & is_included.gather(episodes["row"]))
+        is_accepted = episodes["reason"].is_null() & is_included.gather(episodes["row"])
+        fields = ("id", "task", "outcome", "objects", "stages", "failure_modes", "recoveries")
+        own = entries_of(rows["episode_rows"], *fields).filter(is_accepted)
         counts = own["row"].rle().struct.unnest()
         captures = rows.select("id", "prints", "footage", "keys")[counts["value"]].with_columns(episodes=counts["len"])
         return Accepted(captures, own.with_columns(pl.col("row").rle_id()))

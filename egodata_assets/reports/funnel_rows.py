@@ -39,11 +39,11 @@ def group_keys(keys: pl.Series) -> pl.DataFrame:
 def judged_episodes(
     rows: pl.DataFrame, without_rights: Mapping[str, Sequence[str]], fully_reviewed: Collection[str]
 ) -> pl.DataFrame:
-    """Return the episodes in the catalog's `episode_rows`, with their capture's `row` and where each stopped.
+    """Return the spans of the catalog's `episode_rows`, with their capture's `row` and where each stopped.
 
     `reason` is null for an accepted one. `fully_reviewed` names the programs that require a review of every episode.
     """
-    episodes = entries_of(rows["episode_rows"])
+    episodes = entries_of(rows["episode_rows"], "id", "start_ns", "end_ns", "review")
     of_capture = rows.select(
         needs_review=pl.col("program").is_in(fully_reviewed), blocked=_blocked(rows, without_rights)
     )

@@ -14,7 +14,7 @@ from egodata_assets.curation import score_table
 from egodata_assets.pipeline import staleness
 from egodata_assets.pipeline.installed import user_programs
 from egodata_assets.release import latest
-from egodata_assets.reports.columns import manifest_values
+from egodata_assets.reports.columns import entries_of, manifest_values
 from egodata_assets.reports.funnel import FUNNEL_COLUMNS, Funnel
 from egodata_assets.reports.funnel_stages import Stage
 from egodata_assets.reports.hands import episode_shares
@@ -73,12 +73,12 @@ def _stated(keys: pl.Series) -> dict[str, pl.Series]:
 
 def _episodes(funnel: Funnel) -> pl.DataFrame:
     """A row for each episode that passed the automated checks, with the last stage of the funnel that it reached."""
-    rows, episodes = funnel.backlog.table, funnel.episodes
+    rows, episodes = funnel.backlog.table, entries_of(funnel.backlog.table["episode_rows"])
     stages = funnel.table.select("capture", id="episode", stage=_STAGE).drop_nulls("id")
     keys = manifest_values(rows["keys"], ("contributor", "session", "environment", "device", "dataset"))
     return (
         rows.select("program", capture="id")[episodes["row"]]
-        .hstack(episodes.drop("row", "reached", "reason"))
+        .hstack(episodes.drop("row"))
         .with_columns(duration_s=_seconds(pl.col("end_ns") - pl.col("start_ns")))
         .join(stages, on=("capture", "id"), how="left", maintain_order="left")
         .hstack(keys[episodes["row"]])

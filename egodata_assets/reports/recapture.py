@@ -95,7 +95,7 @@ def _retaken(table: pl.DataFrame) -> set[str]:
     """Return the ids of the captures and episodes of which a retake has passed."""
     may_name_one = (table["episodes"] > 0) & table["keys"].str.contains(f'"{RETAKE}"', literal=True)
     of_captures = manifest_values(table["keys"].filter(may_name_one), [RETAKE])[RETAKE]
-    episodes = entries_of(table["episode_rows"])
+    episodes = entries_of(table["episode_rows"], "retries", "review")
     return {*of_captures.drop_nulls(), *episodes["retries"].filter(episodes["review"] != Verdict.REJECTED).drop_nulls()}
 
 

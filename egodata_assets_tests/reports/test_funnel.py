@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from egodata_assets.reports import query
+from egodata_assets.reports.columns import entries_of
 from egodata_assets.reports.funnel_rows import GROUP_KEYS, SCHEMA
 from egodata_assets.reports.funnel_stages import Stage
 from egodata_assets.reports.tally import summarize_funnel
@@ -172,6 +173,12 @@ def test_a_duplicate_is_not_paid_for_and_a_buyers_program_is_covered_by_what_it_
     ]
     assert "rig is not stated for 1 episode" in steps[1]["why"]
     assert "draws on game" in drawing["warnings"][0]
+
+
+def test_episodes_keep_their_captures_in_a_catalog_that_was_put_together_from_parts():
+    stored = pl.Series([[{"n": 1}], [{"n": 2}, {"n": 3}], [], [{"n": 4}]])
+    spliced = pl.concat([stored[:1], stored.clear(), pl.Series([[{"n": 9}]]), stored[2:]], rechunk=False)
+    assert entries_of(spliced).rows() == [(1, 0), (9, 1), (4, 3)]
 
 
 PART = st.fixed_dictionaries(
