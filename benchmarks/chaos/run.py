@@ -199,8 +199,9 @@ class FaultRun:
     def _only_history_goes_with_the_database(self, lake):
         self.say("deleting Dagster's database")
 
-        def objects():  # an upload that was taken in may move
-            return {key: value for key, value in self._objects().items() if not re.match("lake/(inbox|taken)/", key)}
+        def objects():  # an upload that was taken in may move, and the sensor replaces its list of those
+            passing = "lake/(inbox|taken|state/_inbox_known)/"
+            return {key: value for key, value in self._objects().items() if not re.match(passing, key)}
 
         site, before = self.site, objects()
         site.kill("daemon")
@@ -215,7 +216,8 @@ class FaultRun:
         site.wait_for(lambda: not self.unjudged(), "a verdict after the database was deleted", every_s=2)
         assert {key for (key,) in site.sql("select partition from runs")} - {None} == {self.latecomer}
         after = objects()
-        assert before.items() <= after.items(), "an object was changed or removed"
+        changed = sorted(key for key, _ in before.items() - after.items())
+        assert not changed, f"these objects were changed or removed: {changed[:5]}"
         again = [key for key in after.keys() - before.keys() if "take-" in key and self.latecomer not in key]
         assert not again, f"these were computed again: {again[:5]}"
         self.figures["objects unchanged when the database was deleted"] = len(before)
