@@ -17,7 +17,7 @@ from egodata_assets.core.arrays import Integers
 from egodata_assets.core.geometry.rotations import Numbers
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.media.bitstreams import BitstreamError
-from egodata_assets.core.media.containers import open_video
+from egodata_assets.core.media.containers import changes_header, open_video
 from egodata_assets.core.media.h264 import MOST_REORDERED, packets_from
 from egodata_assets.core.media.splice import Splice, find_run, with_ends, write_splice
 from egodata_assets.core.records.timeline import Clip, Copied
@@ -68,11 +68,15 @@ class SourcePackets:
         return not reading.fault and any((s.label, s.picture) == (own.label, own.picture) for s in reading.streams)
 
     def _plan(self, path: Path, clip: Clip, frames: range, scratch: Path) -> tuple[Clip, Splice] | None:
+        if changes_header(path):  # packets do not say which header is theirs
+            return None
         try:
             run = find_run(path, clip.rate_hz, frames) if _shows_all_that_it_holds(path, clip) else None
         except BitstreamError:  # decoders accept more than can be copied safely
             return None
-        if not run or max(run.gop, run.frames.start - frames.start, frames.stop - run.frames.stop) > self.longest_gop:
+        if not run or not run.header.is_plain:
+            return None
+        if max(run.gop, run.frames.start - frames.start, frames.stop - run.frames.stop) > self.longest_gop:
             return None
         clip = clip.model_copy(update={"copied": Copied(codec=run.header.codec, gop=run.gop, frames=len(run.frames))})
         splice = with_ends(path, clip, frames, run.frames, run.header, scratch)

@@ -1,6 +1,7 @@
 """A LeRobot dataset's own packets reach a release, unless its frames must change."""
 
 import json
+import struct
 import subprocess
 from fractions import Fraction
 
@@ -177,12 +178,13 @@ def test_no_metadata_of_the_source_is_copied(platform, tmp_path):
         ({"pix_fmt": "yuv444p"}, {}),
         ({"options": {"x264-params": "keyint=31:scenecut=0"}}, {}),
         ({"size": (64, 96), "options": {"x264-params": "keyint=5:crop-rect=0,0,0,48"}}, {}),
+        ({"options": {"qp": "0", "g": "5"}}, {}),
         ({}, {"max_side": 32}),
         ({}, {"fps": 5}),
         ({}, {"crf": 21}),
         (AV1, {"codec": "h264"}),
     ],
-    ids=["BT.709", "full range", "4:4:4", "long GOP", "cropped margin", "size", "rate", "quality", "codec"],
+    ids=["BT.709", "full range", "4:4:4", "long GOP", "margin", "lossless", "size", "rate", "quality", "codec"],
 )
 def test_a_clip_is_encoded_where_the_packets_cannot_serve(platform, lake, tmp_path, video, export):
     platform.program("teleop", export=export)
@@ -210,6 +212,45 @@ def test_a_clip_has_the_frames_that_its_rows_name(platform, lake, tmp_path, vide
 
     assert [make.read_stamp(picture) for picture in stored] == list(stamps)
     assert bool(clip_of(lake, state).copied) == is_copied
+
+
+def with_boxes(data, change):
+    """An MP4 file in which `change` has given the contents of each innermost box."""
+    result = b""
+    while data:
+        length, name = struct.unpack(">I4s", data[:8])
+        body, data = data[8:length], data[length:]
+        body = with_boxes(body, change) if name in b"moov trak mdia minf stbl" else change(name, body)
+        result += struct.pack(">I4s", len(body) + 8, name) + body
+    return result
+
+
+def test_a_file_that_changes_its_codec_header_gives_the_right_pictures(platform, tmp_path):
+    source = dataset(tmp_path / "set", "v3.0", (10, 10))
+    (path,), second = videos_in(source), {}
+    with av.open(str(path), "w") as joined:
+        for first, crf in ((0, "10"), (10, "26")):
+            options = {"crf": crf, "g": "5", "bf": "0"}
+            part = make.video(tmp_path / f"{first}.mp4", frames=10, first=first, fps=10, size=SIZE, options=options)
+            with av.open(str(part)) as container:
+                stream = joined.streams[0] if first else joined.add_stream_from_template(container.streams.video[0])
+                for number, packet in zip(range(first, first + 10), container.demux(video=0), strict=False):
+                    packet.stream, packet.time_base, packet.duration = stream, Fraction(1, 10), 1
+                    packet.pts = packet.dts = number
+                    joined.mux(packet)
+    with av.open(str(path)) as container:
+        offsets = [packet.pos for packet in container.demux(video=0)]
+    with_boxes(part.read_bytes(), second.setdefault)
+    tables = {  # two chunks of ten frames, each with its own sample description
+        b"stsd": lambda body: struct.pack(">2I", 0, 2) + body[8:] + second[b"stsd"][8:],
+        b"stsc": lambda _: struct.pack(">8I", 0, 2, 1, 10, 1, 2, 10, 2),
+        b"stco": lambda _: struct.pack(">4I", 0, 2, offsets[0], offsets[10]),
+    }
+    path.write_bytes(with_boxes(path.read_bytes(), lambda name, body: tables.get(name, bytes)(body)))
+
+    platform.ingest_all(source)
+
+    assert stamps_in(platform.folder(platform.export("teleop")) / "lerobot") == list(range(20))
 
 
 def test_naming_a_shorter_gop_later_encodes_a_copied_clip(platform, lake, tmp_path):

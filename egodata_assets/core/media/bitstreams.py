@@ -17,6 +17,7 @@ _X264_BANNER = re.compile(
     re.DOTALL,
 )
 _PROFILES_WITHOUT_CHROMA_FORMAT = (66, 77, 88)
+_HIGH_PROFILE = 100
 _8_BIT_420 = b"\xfd\xf8\xf8\0"
 
 
@@ -45,6 +46,11 @@ class Header:
         if any(ours.get(key, unit) != unit for key, unit in theirs.items()):
             return None
         return delayed.with_parameter_sets(theirs.values())
+
+    @property
+    def is_plain(self) -> bool:
+        """Return whether its profile is a common one. FFmpeg garbles lossless H.264 that follows lossy frames."""
+        return self.codec == "av1" or self.extradata[1] in (*_PROFILES_WITHOUT_CHROMA_FORMAT, _HIGH_PROFILE)
 
     def with_parameter_sets(self, units: Iterable[bytes]) -> "Header":
         """Return the header with these H.264 parameter sets, in place of any that have their ids."""

@@ -1,6 +1,7 @@
 """Opens media files safely, and detects truncation from their container structure."""
 
 import struct
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -12,6 +13,7 @@ from egodata_assets.core import settings
 from egodata_assets.core.media.sound_files import declared_length
 
 _MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
+_SAMPLE_DESCRIPTIONS = (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd")
 _EBML = b"\x1a\x45\xdf\xa3"
 
 
@@ -61,6 +63,29 @@ def _mp4_length(file: BinaryIO, size: int) -> int:
             return position + length if name in (b"mdat", b"moov", b"moof") else size
         position += length
     return size
+
+
+def changes_header(path: Path) -> bool:
+    """Return whether a track of an MP4 file has several codec headers, as when an editor joined unlike videos."""
+    with path.open("rb") as file:
+        tables = _mp4_boxes(file, _SAMPLE_DESCRIPTIONS, 0, path.stat().st_size)
+        return any(struct.unpack(">4xI", file.read(8).ljust(8, b"\0"))[0] > 1 for _ in tables)
+
+
+def _mp4_boxes(file: BinaryIO, names: Sequence[bytes], position: int, end: int) -> Iterator[None]:
+    """Move to the contents of each box that has this path of names, and yield."""
+    while position + 8 <= end:
+        file.seek(position)
+        length, name, long_length = struct.unpack(">I4sQ", file.read(16).ljust(16, b"\0"))
+        body, length = (position + 16, long_length) if length == 1 else (position + 8, length or end - position)
+        if length < 8:
+            return
+        if name == names[0] and names[1:]:
+            yield from _mp4_boxes(file, names[1:], body, min(position + length, end))
+        elif name == names[0]:
+            file.seek(body)
+            yield
+        position += length
 
 
 def _matroska_length(file: BinaryIO) -> int:
