@@ -9,7 +9,7 @@ from egodata_assets.core.records.release import Findings
 from egodata_assets.release import proofs
 from egodata_assets_tests import factories as make
 
-UNUSED = {"torch._dynamo", "transformers.utils", "torchvision.models.resnet", "altair.vegalite", "sqlalchemy.sql"}
+UNUSED = {"torch._dynamo", "transformers.utils", "torchvision.models.resnet", "altair.vegalite", "sqlalchemy.util"}
 
 
 @pytest.mark.slow
@@ -26,6 +26,6 @@ def test_the_proofs_pass_without_what_their_libraries_import_and_do_not_use(plat
 
     imported = [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
     assert imported.count("polars") == imported.count("pandas.core.frame") == imported.count("torch.nn") == 1
-    assert not UNUSED & {*imported}
+    assert sorted(UNUSED.intersection(imported)) == []
     for name in names:
         assert Findings.model_validate_json((tmp_path / name / proofs.FINDINGS).read_bytes()).passed

@@ -24,6 +24,7 @@ _DEFERRED = frozenset(
         "scipy.stats",
     }
 )
+_WITH_INDEPENDENT_MODULES = ("torchvision.ops",)  # of those, the ones whose modules work without the package's own
 # For each proof, its library, and what that would import only because it is installed.
 _LIBRARIES = {
     "expectations": ("great_expectations", ("rfc3987_syntax", "sqlalchemy", "boto3", "botocore", "shapely")),
@@ -76,7 +77,9 @@ class _DeferringLoader(SourceFileLoader):
 
     @override
     def exec_module(self, module: ModuleType) -> None:
-        path, load = vars(module).pop("__path__"), super().exec_module  # so that importing a submodule loads it first
+        path, load = module.__path__, super().exec_module
+        if module.__name__ not in _WITH_INDEPENDENT_MODULES:
+            del module.__path__  # so that importing one of its modules loads it first
 
         def load_and_get(name: str) -> Any:
             del vars(module)["__getattr__"]
