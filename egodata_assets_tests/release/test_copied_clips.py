@@ -214,6 +214,14 @@ def test_a_clip_has_the_frames_that_its_rows_name(platform, lake, tmp_path, vide
     assert bool(clip_of(lake, state).copied) == is_copied
 
 
+def test_episodes_that_begin_within_an_open_gop_have_their_frames(platform, tmp_path):
+    options = {"x264-params": "keyint=8:open-gop=1:bframes=3:b-adapt=0:scenecut=0", "crf": "12"}
+
+    platform.ingest_all(dataset(tmp_path / "set", "v3.0", (21, 10, 9), options=options))
+
+    assert stamps_in(platform.folder(platform.export("teleop")) / "lerobot") == list(range(40))
+
+
 def with_boxes(data, change):
     """An MP4 file in which `change` has given the contents of each innermost box."""
     result = b""

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from threading import Lock
 
@@ -14,6 +15,8 @@ type Decoder = Iterator[tuple[VideoFrame, Picture]]
 
 _MOST_OPEN = 8  # one for each camera of a rig
 _FURTHEST_AHEAD_S = 1  # beyond this, seeking decodes less
+_REORDERED_S = 1  # more than any codec reorders its frames by
+_ROUNDING_S = 0.0001
 # Each with its original's path and the time of the last frame that it gave. One that drops out closes its file.
 _paused: deque[tuple[Path, float, Decoder]] = deque(maxlen=_MOST_OPEN)
 _lock = Lock()
@@ -27,7 +30,11 @@ def decoder_at(folder: Path, name: str, from_s: float) -> Decoder:
             if path == (folder / name).resolve() and 0 < from_s - last_s <= _FURTHEST_AHEAD_S:
                 _paused.remove(paused)
                 return decoder
-    return video_pictures(folder, name, from_s)
+    decoder = video_pictures(folder, name, from_s)
+    if (first := next(decoder, None)) and first[0].time < from_s + _ROUNDING_S:
+        return chain([first], decoder)
+    # In an open GOP, seeking finds a keyframe that is decoded before the frame, but shown after it.
+    return video_pictures(folder, name, max(from_s - _REORDERED_S, 0))
 
 
 def keep(folder: Path, name: str, decoder: Decoder, last_s: float) -> None:
