@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import polars as pl
 
 from egodata_assets.capture import rights
+from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.programs import Program, Programs
 from egodata_assets.core.records.privacy import Status
@@ -106,6 +107,8 @@ def eligible_captures(
     leave_out(pl.col("unredacted").is_not_null(), "privacy", pl.col("why"), unredacted="unredacted")
     leave_out(pl.col("name_fault").is_not_null(), "privacy", pl.col("name_fault"))
     leave_out(pl.col("is_unmapped"), "nothing_mapped", _UNMAPPED)
+    if len(damage := rows["damage"].drop_nulls()):
+        raise StorageError(damage[0])
     return rows
 
 

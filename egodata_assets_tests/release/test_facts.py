@@ -8,11 +8,16 @@ import pytest
 from benchmarks.scale_steps import requests
 from egodata_assets import catalog
 from egodata_assets.capture import attribution, ledger, rights
+from egodata_assets.core.errors import StorageError
+from egodata_assets.core.lake import parts
 from egodata_assets.core.records.base import digest_of, now
 from egodata_assets.core.records.release import ReleasedEpisode
 from egodata_assets.core.records.rights import RightsDecision
 from egodata_assets.core.records.row_tables import json_of
 from egodata_assets.core.records.rows import Rows
+from egodata_assets.core.records.timeline import View
+from egodata_assets.maintenance.erasure import records
+from egodata_assets.maintenance.erasure.traces import Traces
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import plan_rows, pseudonyms
 from egodata_assets.release.facts import table as facts
@@ -131,3 +136,59 @@ def test_rows_give_the_records_and_the_digest_that_pydantic_and_json_do():
     assert plan_rows.digest_of_plan("x", plan_rows.episodes_as_json(rows), None) == digest_of("x", records, None)
     older = rows.table.drop("objects", "review").filter(pl.col("index") == 0)
     assert ReleasedEpisode.model_validate_json(json_of(ReleasedEpisode, older)[0]).objects == ()
+
+
+@pytest.mark.usefixtures("without_runs")
+def test_rows_that_were_made_before_an_erasure_are_not_stored_after_it(lake, platform, egodata, monkeypatch, tmp_path):
+    def rows_and_then_an_erasure(*arguments, rows=facts.Facts._rows):
+        made = rows(*arguments)
+        patch.undo()
+        egodata("erase", "--capture", "k2", "--why", "asked", "--yes")
+        return made
+
+    lake.purge(facts.STORED.folder)
+    with monkeypatch.context() as patch:
+        patch.setattr(facts.Facts, "_rows", rows_and_then_an_erasure)
+        facts.refresh(lake)
+
+    assert not [path for path, data in contents_of(platform.home / "lake").items() if b"moreau" in data.lower()]
+    platform.ingest(make.video(tmp_path / "other.mp4", 9, first=5000), id="k2", contributor="Di Okafor", task="Pour")
+    assert plan_of(lake).episodes.by_id["k2.000"].task == "Pour"
+
+
+def test_an_erasure_that_removes_a_row_from_a_part_uncovers_no_earlier_one(lake, platform, monkeypatch):
+    monkeypatch.setattr(parts, "MOST_REWRITTEN_BYTES", 0)
+    platform.amend("k0", {"task": "Wave at Eve Tanaka"})
+    assert plan_of(lake) and facts.STORED.revision(lake).part
+
+    records.scrub_facts(lake, ["k2"], Traces(people=("Eve Tanaka",)))
+
+    assert facts.STORED.read(lake, facts.STORED.revision(lake), ["id"])["id"].to_list() == ["k1"]
+
+
+def damage_view(platform, capture):
+    path = platform.home / "lake" / platform.judge(capture).records["view"]
+    path.chmod(0o644)
+    path.write_text("{")
+
+
+def test_a_damaged_record_stops_only_a_plan_that_would_take_its_capture(lake, platform):
+    lake.append(ledger.capture_rights("k0"), RightsDecision(action="withdraw", rights="all", by="Robin", at=now()))
+    damage_view(platform, "k0")
+    assert left_out(lake) == {"k0": "rights"}
+
+    lake.append(ledger.capture_rights("k0"), RightsDecision(action="grant", rights="all", by="Robin", at=now()))
+    with pytest.raises(StorageError, match=r"working/k0/.* is damaged"):
+        plan_of(lake)
+
+
+@pytest.mark.usefixtures("without_runs")
+def test_a_step_that_was_made_again_outdates_the_row(lake, platform, egodata):
+    stored = facts.STORED.read(lake, last := facts.STORED.revision(lake), facts.SCHEMA.names())
+    facts.STORED.update(lake, last, stored.filter(id="k0").with_columns(values=pl.lit("as another machine made them")))
+    view = platform.judge("k0").records["view"]
+    damage_view(platform, "k0")
+
+    egodata("fsck", "--repair")
+
+    assert plan_of(lake).pinned["k0"].values == digest_of(lake.pinned(view, View).result.content_digest, None)

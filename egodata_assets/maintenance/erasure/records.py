@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, compress
 from typing import Any
@@ -20,7 +21,7 @@ from egodata_assets.core.lake.checksums import (
     json_with_checksum,
     json_without_checksum,
 )
-from egodata_assets.core.lake.tables import as_parquet
+from egodata_assets.core.lake.tables import UNREADABLE, as_parquet
 from egodata_assets.core.mentions import Mentions
 from egodata_assets.core.records.custody import Revision
 from egodata_assets.core.records.release import Contents, Excluded
@@ -120,18 +121,23 @@ def scrub_catalog(lake: Lake, captures: Collection[str], traces: Traces) -> None
     )
 
 
-def scrub_facts(lake: Lake, traces: Traces) -> None:
-    """Remove the rows of the facts that may have an erased name. A plan makes them again, from the scrubbed records."""
-    if clues := [*traces.named.clues, *traces.personal.clues, *traces.certain.clues]:
-        has_clue = pl.any_horizontal(text.str.contains_any(clues, ascii_case_insensitive=True) for text in FREE_TEXTS)
-        _rewrite_tables(lake, facts.STORED.folder, lambda table: table.filter(~has_clue.fill_null(False)))
+def scrub_facts(lake: Lake, captures: Collection[str], traces: Traces) -> None:
+    """Remove the captures' rows of the facts, and those that may have an erased name, which a plan makes again."""
+    clues = [*traces.named.clues, *traces.personal.clues, *traces.certain.clues]
+    has_clue = pl.any_horizontal(text.str.contains_any(clues, ascii_case_insensitive=True) for text in FREE_TEXTS)
+    has_clue, gone = has_clue.fill_null(False), set(captures)
+    # A row that leaves a part leaves the snapshot too, or a plan under way would take the outdated one there.
+    for entry in lake.store.list(f"{facts.STORED.folder}/parts"):
+        with suppress(*UNREADABLE):
+            gone.update(pl.read_parquet(lake.store.read(entry.key) or b"").filter(has_clue)["id"])
+    _rewrite_tables(lake, facts.STORED.folder, lambda table: table.filter(~has_clue, ~pl.col("id").is_in(list(gone))))
 
 
 def _rewrite_tables(lake: Lake, folder: str, change: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
     for entry in lake.store.list(folder):
         try:
             kept = change(table := pl.read_parquet(original := lake.store.read(entry.key) or b""))
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        except UNREADABLE:
             lake.store.purge(entry.key)
             continue
         if not kept.equals(table):

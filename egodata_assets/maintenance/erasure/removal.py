@@ -119,7 +119,7 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
     records.scrub_other_releases(lake, scope.captures, scope.traces)
     digests = {old: new for edit in scope.label_files for old, new in [edit.digests]}
     records.scrub_records(lake, scope.traces, digests, scope.contributor)
-    records.scrub_facts(lake, scope.traces)
+    records.scrub_facts(lake, scope.captures, scope.traces)
     if forget:
         forget(scope)
     store.purge(bookmarks.FOLDER)  # last, so that no sensor still holds a listing from before

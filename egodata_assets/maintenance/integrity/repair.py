@@ -15,6 +15,7 @@ from egodata_assets.maintenance.integrity.check import Damage, IntegrityCheck, R
 from egodata_assets.maintenance.integrity.scan import Problem
 from egodata_assets.pipeline import cross_program
 from egodata_assets.pipeline.run import CaptureRun, user_programs
+from egodata_assets.release.facts import table as facts
 
 type Judge = Callable[[Sequence[str]], object]
 
@@ -93,6 +94,7 @@ def _remake(lake: Lake, check: IntegrityCheck, damage: Sequence[Damage], judge: 
     try:
         for key in old_records:
             lake.purge(key)
+        facts.forget(lake, set(records.values()))  # a step may come out otherwise, under the same key
         judge(sorted(set(records.values())))
         for capture, program in sorted(drawn):
             _judge_for_program(lake, capture, program)

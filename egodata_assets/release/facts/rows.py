@@ -11,6 +11,7 @@ from egodata_assets import catalog
 from egodata_assets.capture import ledger, rights
 from egodata_assets.capture.annotations.builder import ANNOTATIONS, annotations_of
 from egodata_assets.capture.ingest.datasets import COMMIT, DATASET, LICENSE
+from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.records.base import canonical, now
 from egodata_assets.core.records.lags import STATED_LAG
@@ -68,9 +69,17 @@ def row_of_capture(lake: Lake, location: str, pseudonyms: Pseudonyms) -> dict[st
     }
     if not state.episodes:
         return row
-    annotations = annotations_of(lake, state)
+    try:
+        return row | _released_columns(lake, state.model_copy(update={"eligibility": held}), location, pseudonyms)
+    except StorageError as error:  # which matters only to a plan that would take the capture
+        return row | {"damage": str(error), "until": now()}
+
+
+def _released_columns(lake: Lake, state: CaptureState, location: str, pseudonyms: Pseudonyms) -> dict[str, Any]:
+    """Return the columns that come from the records which a release pins."""
+    annotations, may_annotate = annotations_of(lake, state), Right.ANNOTATE in state.eligibility.held
     records = {name: key for name, key in state.records.items() if may_annotate or name != ANNOTATIONS}
-    state = state.model_copy(update={"eligibility": held, "records": records})
+    state = state.model_copy(update={"records": records})
     view = lake.pinned(state.records["view"], View)
     has_labels = bool(state.labelled.labels and ANNOTATIONS in records)
     shipped = annotations if has_labels else type(annotations)()
@@ -79,13 +88,13 @@ def row_of_capture(lake: Lake, location: str, pseudonyms: Pseudonyms) -> dict[st
     pinned = pin_capture(lake, state, location, scrubbed_view, pseudonyms)
     names = ExportedNames(state, scrubbed_view)
     labels = CaptureLabels(lake, shipped, view, scrubber, pinned)
-    row |= (
+    row = (
         episode_columns(state, labels, annotations, names)
         | _pinned_columns(state, pinned)
         | _source_columns(lake, state)
     )
     row["traits"] = _traits(state, scrubbed_view, names, pseudonyms).model_dump_json()
-    row["layout"] = layout and layout.model_dump_json()
+    row["layout"] = state.layout and state.layout.model_dump_json()
     lake.forget(view)  # or a worker's disk would fill with every capture's tables
     return row
 

@@ -55,6 +55,7 @@ ELIGIBILITY = {
     "unredacted": _TEXT,  # the kinds, as JSON
     "name_fault": _TEXT,
     "is_unmapped": pl.Boolean(),
+    "damage": _TEXT,  # why its records cannot be read; such a row is never stored
     "may_annotate": pl.Boolean(),
     "has_actions": pl.Boolean(),
     "disputes": _INTEGER,
@@ -115,7 +116,8 @@ SCHEMA = pl.Schema(
 )
 # The texts in which someone other than the capture's own people may be named, for an erasure to look through.
 FREE_TEXTS = (
-    *map(pl.col, ("held_because", "obstacles", "privacy_blocker", "privacy", "traits")),
+    *map(pl.col, ("held_because", "obstacles", "privacy_blocker", "privacy", "name_fault", "traits")),
+    pl.col("logs").list.join("\n"),
     *(pl.col(f"{prefix}_{right}") for prefix in ("grant", "terms") for right in Right),
     *(
         pl.col(column).list.eval(pl.element().struct.field(field)).list.join("\n")

@@ -1,7 +1,7 @@
 """Keeps the facts beside the catalog, and works a row out again whenever what it rests on has changed."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -29,8 +29,10 @@ _ROWS_PER_BATCH, _BATCHES_PER_UPDATE = 1000, 20
 # A change to any of these outdates every row, so that a better way to hide names or to judge rights applies at once.
 _CODE = (
     "release/facts/*.py release/free_text.py release/identifying_names.py release/labels.py release/pinning.py "
-    "release/pseudonyms.py core/contacts.py core/mentions.py capture/attribution.py capture/rights.py capture/ties.py "
-    "capture/ingest/consent.py"
+    "release/pseudonyms.py core/contacts.py core/decisions.py core/mentions.py core/records/answers.py "
+    "core/records/manifest.py core/records/privacy.py core/records/release.py core/records/rights.py "
+    "capture/attribution.py capture/rights.py capture/ties.py capture/ingest/consent.py capture/ingest/datasets.py "
+    "curation/demonstrations.py curation/odd_units.py"
 )
 
 
@@ -78,6 +80,7 @@ class Facts:
     def _work_out(self, outdated: pl.DataFrame) -> pl.DataFrame:
         """Make these captures' rows. Many are stored as they are made, and the others are returned."""
         unstored, waiting = [SCHEMA.to_frame()], list[pl.DataFrame]()
+        erasures = _finished_erasures(self._lake) if len(outdated) >= FEWEST_STORED else None
         with progress.task(f"Reading {counted(len(outdated), 'capture')}", len(outdated)) as advance:
             for first in range(0, len(outdated), _ROWS_PER_BATCH):
                 rows = self._rows(batch := outdated.slice(first, _ROWS_PER_BATCH))
@@ -88,7 +91,7 @@ class Facts:
                 waiting.append(rows.filter(lasts))
                 if len(waiting) == _BATCHES_PER_UPDATE or first + _ROWS_PER_BATCH >= len(outdated):
                     rows, waiting = pl.concat(waiting).sort("id"), []
-                    unstored += [] if len(rows) >= FEWEST_STORED and self._store(rows) else [rows]
+                    unstored += [] if len(rows) >= FEWEST_STORED and self._store(rows, erasures) else [rows]
         return pl.concat(unstored)
 
     def _rows(self, outdated: pl.DataFrame) -> pl.DataFrame:
@@ -102,9 +105,14 @@ class Facts:
         table = table_of([*filter(None, self._lake.map(row, outdated["id", "state"].iter_rows()))], SCHEMA)
         return table.with_columns(self._logs.counted(table))
 
-    def _store(self, rows: pl.DataFrame) -> bool:
-        """Add rows to the stored table. Return False if another process got there first, or this one may only read."""
+    def _store(self, rows: pl.DataFrame, erasures: int | None) -> bool:
+        """Add rows to the stored table. Return False if another process got there first, or this one may only read.
+
+        Nor are rows stored that were made while an erasure ran, since they would bring back what it removed.
+        """
         lake, last = self._lake, self._revision
+        if erasures is None or erasures != _finished_erasures(lake):
+            return False
         with suppress(StorageError, OSError):
             is_written = STORED.update(lake, last, rows) if self._is_readable else STORED.write(lake, last, rows)
             if is_written:
@@ -129,6 +137,18 @@ def refresh(lake: Lake) -> None:
         stored = stored.filter(method=_method_of(Pseudonyms.of(lake)))
     if stored is None or len(wanted.join(stored, ("id", "state"), "anti")) >= FEWEST_REFRESHED:
         Facts(lake, states, wanted, is_strict=False)
+
+
+def forget(lake: Lake, captures: Collection[str]) -> None:
+    """Remove these captures' stored rows, so that the next plan works them out again."""
+    while STORED.update(lake, STORED.revision(lake), SCHEMA.to_frame(), captures) is False:
+        pass  # another process got there first
+
+
+def _finished_erasures(lake: Lake) -> int | None:
+    """Return a number that grows with each erasure, or None while one is under way."""
+    tombstones = len(lake.tombstones())  # first, since an erasure writes its journal before them
+    return None if lake.store.list(ledger.ERASURES) else tombstones
 
 
 def _method_of(pseudonyms: Pseudonyms) -> str:
