@@ -6,8 +6,9 @@ from benchmarks.scale_steps import requests
 from egodata_assets import catalog
 from egodata_assets.capture.ingest import inbox, listing
 from egodata_assets.cli import status
+from egodata_assets.core.errors import EgodataError
 from egodata_assets.core.lake import bookmarks
-from egodata_assets.curation import duplicate_index, duplicate_vectors
+from egodata_assets.curation import duplicate_index, duplicate_vectors, duplicates
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import versions
 from egodata_assets.release.facts import table as facts
@@ -133,3 +134,22 @@ def test_fsck_gc_and_erasure_know_what_a_large_lake_keeps(platform, egodata):
     assert platform.lake.store.list(bookmarks.FOLDER) == []
     assert copies(platform)[0] == []
     egodata("fsck")
+
+
+@pytest.mark.usefixtures("without_runs")
+def test_a_search_stores_nothing_of_a_capture_that_is_erased_meanwhile(platform, egodata, monkeypatch):
+    def search_and_then_an_erasure(*arguments, search=duplicates.find_new_copies):
+        found = search(*arguments)
+        monkeypatch.setattr(duplicates, "find_new_copies", search)
+        egodata("erase", "--capture", "leaves", "--why", "asked", "--yes")
+        return found
+
+    for scene, name in enumerate(("keeps", "leaves")):
+        pan(platform, name, scene)
+    monkeypatch.setattr(duplicates, "find_new_copies", search_and_then_an_erasure)
+
+    with pytest.raises(EgodataError, match="erased during the search"):
+        copies(platform)
+
+    assert [path for path, data in contents_of(platform.home / "lake/catalog").items() if b"leaves" in data] == []
+    assert copies(platform)[0] == []

@@ -119,6 +119,12 @@ def _listed(lake: Lake, ids: Sequence[str]) -> set[str]:
     return listed
 
 
+def finished_erasures(lake: Lake) -> int | None:
+    """Return a number that grows with each erasure, or None while one is under way."""
+    tombstones = len(lake.tombstones())  # first, since an erasure writes its journal before them
+    return None if lake.store.list(ERASURES) else tombstones
+
+
 def public_name(public_id: str) -> str:
     """Return the key that maps a public id back to its capture. Erasure removes it with the identity claims."""
     return Lake.numbered(identity_claims(f"public-{public_id}"), 1)

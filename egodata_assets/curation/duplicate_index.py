@@ -11,7 +11,7 @@ from egodata_assets import catalog
 from egodata_assets.capture import ledger
 from egodata_assets.capture.fingerprints import FINGERPRINTS, Fingerprints
 from egodata_assets.core import progress
-from egodata_assets.core.errors import counted
+from egodata_assets.core.errors import EgodataError, counted
 from egodata_assets.core.lake import Lake
 from egodata_assets.core.lake.parts import PartedTable
 from egodata_assets.core.records.base import digest_of
@@ -155,9 +155,12 @@ def _search_for(
     lake: Lake, new: pl.DataFrame, searched: pl.DataFrame, vectors: StoredVectors
 ) -> tuple[pl.DataFrame, int]:
     """Search for copies of new captures, and store their vectors. Return the rows that change, and the comparisons."""
-    load = _loader(lake, new["prints"])
+    erasures, load = ledger.finished_erasures(lake), _loader(lake, new["prints"])
     entries = {key: duplicates.index_entry(load(key)) for key in new["prints"]}
     search = duplicates.find_new_copies(len(entries), entries, load, vectors)
+    may_be_erased = erasures is None or erasures != ledger.finished_erasures(lake)
+    if may_be_erased and set(new["id"]) - ledger.existing(lake, new["id"]):  # or its vectors would come back
+        raise EgodataError("A capture was erased during the search for copies. Try again once the erasure is done.")
     vectors.add(vector_rows([(capture, key, entries[key]) for capture, key in new.iter_rows()]))
     links = defaultdict[str, list[dict[str, object]]](list)
     for copy in search.copies:

@@ -192,3 +192,13 @@ def test_a_step_that_was_made_again_outdates_the_row(lake, platform, egodata):
     egodata("fsck", "--repair")
 
     assert plan_of(lake).pinned["k0"].values == digest_of(lake.pinned(view, View).result.content_digest, None)
+
+
+def test_an_erasure_removes_the_rows_that_rest_on_its_captures_and_no_others(lake, platform, tmp_path):
+    replay = {"id": "replay", "provenance": {"kind": "simulation", "counterfactual": {"of": "k1", "tick": 1}}}
+    platform.ingest(make.capture_folder(tmp_path / "replay", replay, frames=6, first=7000))
+    facts.refresh(lake)
+
+    for captures, left in (((), ["k0", "k1", "k2", "replay"]), (("k1",), ["k0", "k2"])):
+        records.scrub_facts(lake, captures, Traces())
+        assert facts.STORED.read(lake, facts.STORED.revision(lake), ["id"])["id"].to_list() == left

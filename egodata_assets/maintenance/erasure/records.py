@@ -122,15 +122,17 @@ def scrub_catalog(lake: Lake, captures: Collection[str], traces: Traces) -> None
 
 
 def scrub_facts(lake: Lake, captures: Collection[str], traces: Traces) -> None:
-    """Remove the captures' rows of the facts, and those that may have an erased name, which a plan makes again."""
-    clues = [*traces.named.clues, *traces.personal.clues, *traces.certain.clues]
+    """Remove the captures' facts. Rows that rest on them, or may have an erased name, go too, and are made again."""
+    clues = pl.lit([*traces.named.clues, *traces.personal.clues, *traces.certain.clues], pl.List(pl.String))
     has_clue = pl.any_horizontal(text.str.contains_any(clues, ascii_case_insensitive=True) for text in FREE_TEXTS)
-    has_clue, gone = has_clue.fill_null(False), set(captures)
+    rests_on_them = pl.col("logs").list.eval(pl.element().is_in([*map(ledger.states, captures)])).list.any()
+    is_outdated, gone = (has_clue | rests_on_them).fill_null(False), set(captures)
     # A row that leaves a part leaves the snapshot too, or a plan under way would take the outdated one there.
     for entry in lake.store.list(f"{facts.STORED.folder}/parts"):
         with suppress(*UNREADABLE):
-            gone.update(pl.read_parquet(lake.store.read(entry.key) or b"").filter(has_clue)["id"])
-    _rewrite_tables(lake, facts.STORED.folder, lambda table: table.filter(~has_clue, ~pl.col("id").is_in(list(gone))))
+            gone.update(pl.read_parquet(lake.store.read(entry.key) or b"").filter(is_outdated)["id"])
+    is_outdated |= pl.col("id").is_in(list(gone))
+    _rewrite_tables(lake, facts.STORED.folder, lambda table: table.filter(~is_outdated))
 
 
 def _rewrite_tables(lake: Lake, folder: str, change: Callable[[pl.DataFrame], pl.DataFrame]) -> None:

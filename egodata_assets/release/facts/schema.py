@@ -117,7 +117,6 @@ SCHEMA = pl.Schema(
 # The texts in which someone other than the capture's own people may be named, for an erasure to look through.
 FREE_TEXTS = (
     *map(pl.col, ("held_because", "obstacles", "privacy_blocker", "privacy", "name_fault", "traits")),
-    pl.col("logs").list.join("\n"),
     *(pl.col(f"{prefix}_{right}") for prefix in ("grant", "terms") for right in Right),
     *(
         pl.col(column).list.eval(pl.element().struct.field(field)).list.join("\n")

@@ -80,7 +80,7 @@ class Facts:
     def _work_out(self, outdated: pl.DataFrame) -> pl.DataFrame:
         """Make these captures' rows. Many are stored as they are made, and the others are returned."""
         unstored, waiting = [SCHEMA.to_frame()], list[pl.DataFrame]()
-        erasures = _finished_erasures(self._lake) if len(outdated) >= FEWEST_STORED else None
+        erasures = ledger.finished_erasures(self._lake) if len(outdated) >= FEWEST_STORED else None
         with progress.task(f"Reading {counted(len(outdated), 'capture')}", len(outdated)) as advance:
             for first in range(0, len(outdated), _ROWS_PER_BATCH):
                 rows = self._rows(batch := outdated.slice(first, _ROWS_PER_BATCH))
@@ -111,7 +111,7 @@ class Facts:
         Nor are rows stored that were made while an erasure ran, since they would bring back what it removed.
         """
         lake, last = self._lake, self._revision
-        if erasures is None or erasures != _finished_erasures(lake):
+        if erasures is None or erasures != ledger.finished_erasures(lake):
             return False
         with suppress(StorageError, OSError):
             is_written = STORED.update(lake, last, rows) if self._is_readable else STORED.write(lake, last, rows)
@@ -143,12 +143,6 @@ def forget(lake: Lake, captures: Collection[str]) -> None:
     """Remove these captures' stored rows, so that the next plan works them out again."""
     while STORED.update(lake, STORED.revision(lake), SCHEMA.to_frame(), captures) is False:
         pass  # another process got there first
-
-
-def _finished_erasures(lake: Lake) -> int | None:
-    """Return a number that grows with each erasure, or None while one is under way."""
-    tombstones = len(lake.tombstones())  # first, since an erasure writes its journal before them
-    return None if lake.store.list(ledger.ERASURES) else tombstones
 
 
 def _method_of(pseudonyms: Pseudonyms) -> str:
