@@ -1,7 +1,7 @@
 """Stores the index of the duplicate search beside the catalog, so that a large lake searches for each capture once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
 
@@ -103,13 +103,12 @@ def copies_of_fingerprints(lake: Lake, owners: Mapping[str, str]) -> DuplicateSe
 
 def _search_directly(lake: Lake, owners: Mapping[str, str]) -> DuplicateSearch:
     keys = sorted(owners, key=lambda key: (owners[key], key))
-    return cached(lake, keys, owners, lambda: duplicates.find_copies(keys, _loader(lake, keys)))
 
+    def search() -> DuplicateSearch:
+        paths = lake.map_by(partial(Fingerprints.fetch, lake), keys)
+        return duplicates.find_copies(keys, lambda key: Fingerprints.in_file(paths[key]))
 
-def _loader(lake: Lake, keys: Iterable[str]) -> Callable[[str], Fingerprints]:
-    """Fetch these fingerprints together, and return a function that loads them or any others."""
-    paths = lake.map_by(partial(Fingerprints.fetch, lake), keys)
-    return lambda key: Fingerprints.in_file(paths[key]) if key in paths else Fingerprints.of(lake, key)
+    return cached(lake, keys, owners, search)
 
 
 def _update_index(lake: Lake, asked: pl.DataFrame) -> tuple[pl.DataFrame, int]:
@@ -155,9 +154,10 @@ def _search_for(
     lake: Lake, new: pl.DataFrame, searched: pl.DataFrame, vectors: StoredVectors
 ) -> tuple[pl.DataFrame, int]:
     """Search for copies of new captures, and store their vectors. Return the rows that change, and the comparisons."""
-    erasures, load = ledger.finished_erasures(lake), _loader(lake, new["prints"])
-    entries = {key: duplicates.index_entry(load(key)) for key in new["prints"]}
-    search = duplicates.find_new_copies(len(entries), entries, load, vectors)
+    erasures = ledger.finished_erasures(lake)
+    vectors.fetch(new["prints"])
+    entries = {key: duplicates.index_entry(vectors.load(key)) for key in new["prints"]}
+    search = duplicates.find_new_copies(len(entries), entries, vectors.load, vectors)
     may_be_erased = erasures is None or erasures != ledger.finished_erasures(lake)
     if may_be_erased and set(new["id"]) - ledger.existing(lake, new["id"]):  # or its vectors would come back
         raise EgodataError("A capture was erased during the search for copies. Try again once the erasure is done.")

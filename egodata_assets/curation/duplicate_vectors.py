@@ -1,12 +1,15 @@
 """Stores what a large lake's search for copies looks captures up in, as segments that are read one at a time."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from egodata_assets.capture.fingerprints import Fingerprints
 from egodata_assets.core.lake import Entry, Lake
 from egodata_assets.core.lake.tables import read_table, write_table
 from egodata_assets.core.records.row_tables import positions_in
@@ -40,7 +43,18 @@ class StoredVectors:
         )
         # Two searches at once may both have stored one.
         self._rows = rows.filter(pl.col("prints").is_in(wanted.implode()), pl.col("prints").is_first_distinct())
-        self.names = self._rows["prints"]
+        self.names, self._paths = self._rows["prints"], dict[str, Path]()
+
+    def fetch(self, names: Iterable[str]) -> None:
+        """Download the fingerprints with these keys, several at once."""
+        self._paths |= self._lake.map_by(
+            partial(Fingerprints.fetch, self._lake), [name for name in names if name not in self._paths]
+        )
+
+    def load(self, name: str) -> Fingerprints:
+        """Return the fingerprints with a key."""
+        self.fetch([name])
+        return Fingerprints.in_file(self._paths[name])
 
     def pieces(self, column: Column) -> Iterator[tuple[bytes, NDArray[np.int64]]]:
         """Yield one part of the entries in the order of `names`, a segment at a time, with each entry's size."""

@@ -1,10 +1,10 @@
 """Finds captures that are copies of each other. An index proposes pairs, and only those are compared."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
+from itertools import batched, chain
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -46,6 +46,9 @@ class StoredEntries(Protocol):
 
     def pieces(self, column: Column) -> Iterator[tuple[bytes, NDArray[np.int64]]]:
         """Yield one part of the entries in the order of `names`, some at a time, with each entry's size in bytes."""
+
+    def fetch(self, names: Iterable[str]) -> None:
+        """Get the fingerprints of these ready to be loaded, all at once."""
 
 
 @dataclass(frozen=True)
@@ -157,8 +160,12 @@ class _Search:
                 for framing, (_, ours) in enumerate(self._framings(number)):
                     yield (number, framing, motion := motion_of(ours)), plain_copies.to_look_up(motion)
 
-        for (number, framing, motion), near in self._look_up("anchors", plain_copies.REACH, lookups()):
-            for other, their_framing, offset_s, is_mirrored in candidate_matches(near, number, motion):
+        proposed = (
+            (number, framing, [*candidate_matches(near, number, motion)])
+            for (number, framing, motion), near in self._look_up("anchors", plain_copies.REACH, lookups())
+        )
+        for number, framing, matches in self._fetched(proposed, lambda found: (match[0] for match in found[2])):
+            for other, their_framing, offset_s, is_mirrored in matches:
                 if _pair(number, other) in self.evidence:
                     continue
                 self.trials += 1
@@ -188,9 +195,15 @@ class _Search:
                                 queries = keypoints.to_look_up(part)
                                 yield (number, camera, shot, queries), queries[:, keypoints.VECTOR :]
 
-        for (number, camera, shot, queries), near in self._look_up("keypoints", altered_copies.REACH, lookups()):
+        proposed = (
+            (number, camera, shot, [*altered_copies.proposals(queries, near, number)])
+            for (number, camera, shot, queries), near in self._look_up("keypoints", altered_copies.REACH, lookups())
+        )
+        for number, camera, shot, proposals in self._fetched(
+            proposed, lambda found: (proposal.camera // MAX_CAMERAS for proposal in found[3][:_MAX_FAILURES])
+        ):
             failures = 0
-            for proposal in altered_copies.proposals(queries, near, number):
+            for proposal in proposals:
                 failures += not self._compare(number, camera, shot, proposal)
                 if failures == _MAX_FAILURES:
                     break
@@ -211,6 +224,13 @@ class _Search:
             [*map(runs.__getitem__, ordered)], len(runs) - len(numbers)
         ):
             self.evidence.setdefault((ordered[first], ordered[second]), f"{share:.0%} of the same actions")
+
+    def _fetched[T](self, proposed: Iterator[T], others_of: Callable[[T], Iterable[int]]) -> Iterator[T]:
+        """Yield what was proposed, once the fingerprints of the captures that it names have been fetched together."""
+        for batch in batched(proposed, _CACHED if self._stored else 1):
+            if self._stored:
+                self._stored.fetch(self.names[number] for found in batch for number in others_of(found))
+            yield from batch
 
     def _look_up[T](
         self, column: Column, reach: Reach, lookups: Iterator[tuple[T, NDArray[np.floating]]]
