@@ -48,7 +48,8 @@ def run_here(
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     except Exception as error:
-        cause: BaseException | None = error
+        is_retried = isinstance(error.__context__, dg.RetryRequested)  # Dagster then gives up without a cause
+        cause: BaseException | None = error.__context__ if is_retried else error
         while cause and not isinstance(cause, EgodataError):
             cause = cause.__cause__
         if cause:

@@ -202,3 +202,9 @@ def test_an_erasure_removes_the_rows_that_rest_on_its_captures_and_no_others(lak
     for captures, left in (((), ["k0", "k1", "k2", "replay"]), (("k1",), ["k0", "k2"])):
         records.scrub_facts(lake, captures, Traces())
         assert facts.STORED.read(lake, facts.STORED.revision(lake), ["id"])["id"].to_list() == left
+
+
+def test_a_build_that_stays_unable_to_read_says_which_file(lake, platform, egodata):
+    damage_view(platform, "k0")
+
+    assert "working/k0/view" in egodata("release", "build", "ego", "1", status=1).err
