@@ -9,6 +9,7 @@ from egodata_assets.capture import ledger
 from egodata_assets.capture.ingest import custody, inbox, listing, taken, tidying
 from egodata_assets.core.errors import StorageError
 from egodata_assets.core.lake import open_lake
+from egodata_assets.core.media.containers import missing_bytes
 from egodata_assets.defs import automation
 from egodata_assets.maintenance.erasure import removal
 from egodata_assets.maintenance.erasure.scope import scope_of
@@ -159,3 +160,34 @@ def test_a_large_dataset_is_left_to_one_run_and_then_passed_over(any_lake, insta
     assert launch(instance, request).success
     assert len(any_lake.markers("pending")) == 5
     assert tick(automation.inbox_sensor, instance).skip_message == "Nothing new is in the inbox."
+
+
+def test_another_capture_under_a_moved_uploads_name_gets_none_of_its_files(any_lake):
+    upload(lake := any_lake, "card", "a", "Ana")
+    take_all(lake)
+    assert tidying.tidy(lake) == 1
+
+    put(lake, "card/capture.yaml", "id: b\ncontributor: Bo\n")
+    assert inbox.scan_inbox(lake).waiting == {"card": "no recording has arrived beside its manifest"}
+    put(lake, "card/bo.mp4", "the take b")
+    assert (take_all(lake), tidying.tidy(lake)) == ([("b", 1)], 0)
+    put(lake, "card/late.mp4", "late")
+
+    assert take_all(lake) == [("b", 2)]
+    assert sorted(custody.load(lake, "b").revision.files) == ["bo.mp4", "capture.yaml", "late.mp4"]
+
+
+def test_a_copy_that_stalled_stays_until_the_rest_has_been_taken(lake, home, monkeypatch):
+    monkeypatch.setattr(inbox, "_is_truncated", lambda path: bool(missing_bytes(path)))
+    whole = b"\0\0\0\x10ftypisom\0\0\0\0" + b"\0\0\0\x6cmdat" + bytes(100)
+    lake.prepare_to_write()
+    (home / "lake/inbox").mkdir(exist_ok=True)
+    with (home / "lake/inbox/take.mp4").open("wb", buffering=0) as copy:
+        copy.write(whole[:50])
+        for arrival in inbox.scan_when_settled(lake).ready:
+            inbox.take(lake, arrival)
+        tidying.tidy(lake)
+        copy.write(whole[50:])
+
+    ((capture, _),) = take_all(lake)
+    assert (custody.load(lake, capture).revision.files["take.mp4"].size_bytes, tidying.tidy(lake)) == (len(whole), 1)

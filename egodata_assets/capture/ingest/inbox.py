@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import cast
 
@@ -27,7 +28,7 @@ from egodata_assets.capture.ingest.discover import (
 from egodata_assets.capture.ingest.intake import Received, peek_manifest, receive
 from egodata_assets.capture.ingest.listing import INBOX as INBOX
 from egodata_assets.capture.ingest.listing import MANY_FILES, InboxListing, Known, folders_above
-from egodata_assets.capture.ingest.manifests import ResolvedManifest
+from egodata_assets.capture.ingest.manifests import CAPTURE_MANIFESTS, ResolvedManifest
 from egodata_assets.capture.ingest.parts import folders_with_manifest, list_part, skim
 from egodata_assets.capture.ingest.taken import Uploads, moved_folders, place_of
 from egodata_assets.core.errors import BadDataError, ErasedError, some_of
@@ -44,6 +45,7 @@ LABELS, LABEL_RECEIPTS = f"{INBOX}/labels/", "state/_inbox_labels"
 SETTLE_S = 3
 # or for this long if its header says that more is to come.
 STALLED_S = 60
+_MAY_RESUME_S = 24 * 3600  # and then it stays in the inbox for this long, in case its writer goes on
 _MAX_SINGLE_LOOKUPS = 500
 _EPISODES_PER_TICK = 150  # each costs requests
 _MOST_META_BYTES_PER_TICK = 2**18  # of a dataset's `meta` folder, which is read to list its episodes
@@ -106,10 +108,33 @@ def _with_moved_files(lake: Lake, store: Uploads, entries: list[Entry], large: s
             large.add(folder)
         return store.merged(new.entries, old.entries)
 
-    if not (folders := set(moved_folders(lake, entries))):
+    folders = set(moved_folders(lake, entries))
+    if not (folders := folders - reused_folders(lake, folders, entries)):
         return entries
     others = (entry for entry in entries if folders.isdisjoint(folders_above(entry.key)))
     return sorted([*others, *(entry for listing in lake.map(whole, folders) for entry in listing)])
+
+
+def reused_folders(lake: Lake, folders: Collection[str], entries: Iterable[Entry]) -> set[str]:
+    """Return those of the folders whose manifest, among these files, has another id than the first upload there had.
+
+    What was moved from such a folder is another capture's, and may be another person's.
+    """
+
+    def is_reused(manifest: Entry) -> bool:
+        folder, _, name = manifest.key.rpartition("/")
+        upload = Arrival(lake.store, folder, {name: manifest}, (name,))
+        claim = lake.read(_claim_key(upload), IdentityClaim)
+        return bool(claim and peek_manifest(upload).manifest.id not in (None, claim.capture))
+
+    paths = ((entry, *entry.key.rpartition("/")) for entry in entries) if folders else ()
+    manifests = [entry for entry, folder, _, name in paths if folder in folders and name.lower() in CAPTURE_MANIFESTS]
+    return {entry.key.rpartition("/")[0] for entry in compress(manifests, lake.map(is_reused, manifests))}
+
+
+def _claim_key(upload: Arrival) -> str:
+    """Return the key of the receipt that names the first capture to come from an upload's path."""
+    return f"{RECEIPTS}/{digest_of(upload.source)}"
 
 
 def _arrivals_in_a_tick(lake: Lake, store: Store, entries: list[Entry], large: set[str]) -> list[Arrival]:
@@ -283,7 +308,7 @@ def handle_of(name: str) -> str:
 
 def take(lake: Lake, arrival: Arrival) -> list[Received]:
     """Ingest one upload and write its receipt. Later files in the same folder become a revision of its capture."""
-    receipt = f"{RECEIPTS}/{digest_of(arrival.source)}"
+    receipt = _claim_key(arrival)
     claim = lake.read(receipt, IdentityClaim) if arrival.manifests and not peek_manifest(arrival).manifest.id else None
     overrides = Overrides({"id": claim.capture} if claim else {})
     discovery, received, refusals = expand(arrival), list[Received](), list[BadDataError]()
@@ -320,6 +345,16 @@ def _why_not_ready(
     if not arrival.part and not recordings_among(present, arrival.manifests, stated):
         return "no recording has arrived beside its manifest"
     return None
+
+
+def may_still_grow(lake: Lake, entry: Entry) -> bool:
+    """Return whether a local file is an unfinished recording or zip, which its writer may still have open."""
+    if not lake.is_local or time.time() - entry.changed_s > _MAY_RESUME_S:
+        return False
+    try:
+        return _is_truncated(Path(lake.store.url(entry.key))) if entry.size_bytes else bool(reader_for(entry.key))
+    except OSError:  # it has gone or changed, which the move notices too
+        return False
 
 
 def _is_truncated(path: Path) -> bool:
