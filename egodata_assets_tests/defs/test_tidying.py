@@ -164,6 +164,7 @@ def test_a_large_dataset_is_left_to_one_run_and_then_passed_over(any_lake, insta
 
 def test_another_capture_under_a_moved_uploads_name_gets_none_of_its_files(any_lake):
     upload(lake := any_lake, "card", "a", "Ana")
+    put(lake, "card/notes.txt", "about her home")
     take_all(lake)
     assert tidying.tidy(lake) == 1
 
@@ -175,6 +176,9 @@ def test_another_capture_under_a_moved_uploads_name_gets_none_of_its_files(any_l
 
     assert take_all(lake) == [("b", 2)]
     assert sorted(custody.load(lake, "b").revision.files) == ["bo.mp4", "capture.yaml", "late.mp4"]
+
+    removal.erase(lake, scope_of(lake, ["a"], "Ana", "ask", "Robin", "asked"))
+    assert (names(lake, "taken"), names(lake, "inbox")) == ([], ["card/bo.mp4", "card/capture.yaml", "card/late.mp4"])
 
 
 def test_a_copy_that_stalled_stays_until_the_rest_has_been_taken(lake, home, monkeypatch):

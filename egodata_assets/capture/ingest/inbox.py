@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import compress
 from pathlib import Path
 from typing import cast
 
@@ -109,27 +108,28 @@ def _with_moved_files(lake: Lake, store: Uploads, entries: list[Entry], large: s
         return store.merged(new.entries, old.entries)
 
     folders = set(moved_folders(lake, entries))
-    if not (folders := folders - reused_folders(lake, folders, entries)):
+    if not (folders := folders - reused_folders(lake, folders, entries).keys()):
         return entries
     others = (entry for entry in entries if folders.isdisjoint(folders_above(entry.key)))
     return sorted([*others, *(entry for listing in lake.map(whole, folders) for entry in listing)])
 
 
-def reused_folders(lake: Lake, folders: Collection[str], entries: Iterable[Entry]) -> set[str]:
+def reused_folders(lake: Lake, folders: Collection[str], entries: Iterable[Entry]) -> dict[str, str]:
     """Return those of the folders whose manifest, among these files, has another id than the first upload there had.
 
-    What was moved from such a folder is another capture's, and may be another person's.
+    Each comes with that first capture. What was moved from the folder belongs to it, and may be another person's.
     """
 
-    def is_reused(manifest: Entry) -> bool:
+    def other_capture(manifest: Entry) -> str | None:
         folder, _, name = manifest.key.rpartition("/")
         upload = Arrival(lake.store, folder, {name: manifest}, (name,))
         claim = lake.read(_claim_key(upload), IdentityClaim)
-        return bool(claim and peek_manifest(upload).manifest.id not in (None, claim.capture))
+        return claim.capture if claim and peek_manifest(upload).manifest.id not in (None, claim.capture) else None
 
     paths = ((entry, *entry.key.rpartition("/")) for entry in entries) if folders else ()
     manifests = [entry for entry, folder, _, name in paths if folder in folders and name.lower() in CAPTURE_MANIFESTS]
-    return {entry.key.rpartition("/")[0] for entry in compress(manifests, lake.map(is_reused, manifests))}
+    others = lake.map_by(other_capture, manifests)
+    return {manifest.key.rpartition("/")[0]: capture for manifest, capture in others.items() if capture}
 
 
 def _claim_key(upload: Arrival) -> str:

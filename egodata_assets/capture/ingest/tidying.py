@@ -26,7 +26,7 @@ def tidy(lake: Lake, *, if_due: bool = False) -> int:
         for key, files in _movable(settled).items()
         if not targets or targets.isdisjoint(str(Path(lake.store.url(entry.key))) for entry in files)
     }
-    staying = inbox.reused_folders(lake, unlinked, whole.entries)  # in `taken/`, two captures' files would mix
+    staying = set(inbox.reused_folders(lake, unlinked, whole.entries))  # in `taken/`, two captures' files would mix
     staying |= {key for key, files in unlinked.items() if any(inbox.may_still_grow(lake, entry) for entry in files)}
     moved = taken.move(lake, {key: files for key, files in unlinked.items() if key not in staying})
     whole.forget(moved)

@@ -107,6 +107,7 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
             )
             advance(len(some))
     taken.purge_replaced(store)
+    _erase_behind_reused_folders(lake, scope)
     _erase_from_inbox(taken.with_moved_uploads(lake), scope)
     taken.purge_replaced(store)
     claims = list(_receipts_and_claims(lake, scope))
@@ -124,6 +125,13 @@ def erase(lake: Lake, scope: Scope, forget: Callable[[Scope], None] | None = Non
         forget(scope)
     store.purge(bookmarks.FOLDER)  # last, so that no sensor still holds a listing from before
     store.purge(journal)
+
+
+def _erase_behind_reused_folders(lake: Lake, scope: Scope) -> None:
+    """Purge all that was moved of an erased capture whose path another has now. None of it is the other's."""
+    entries = lake.store.list(inbox.INBOX)
+    reused = inbox.reused_folders(lake, set(taken.moved_folders(lake, entries)), entries)
+    lake.map(lake.purge, (taken.place_of(folder) for folder, capture in reused.items() if capture in scope.captures))
 
 
 def _erase_from_inbox(lake: Lake, scope: Scope) -> None:
