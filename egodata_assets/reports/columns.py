@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import polars as pl
 
 from egodata_assets.core.records.release import Plan
@@ -19,9 +18,9 @@ def entries_of(lists: pl.Series, *fields: str) -> pl.DataFrame:
     """
     parts, first = [], 0
     for chunk in lists.get_chunks():  # one at a time, or Polars would copy them into one
-        rows = np.arange(first, first + len(chunk), dtype=np.uint32)
+        rows = pl.int_range(first, first + len(chunk), dtype=pl.UInt32)
         entries = chunk.explode(empty_as_null=False, keep_nulls=False).struct.unnest()
-        row = pl.Series(rows.repeat(chunk.list.len().fill_null(0).to_numpy()))
+        row = pl.select(rows.repeat_by(chunk.list.len().fill_null(0)).explode(empty_as_null=False)).to_series()
         parts.append(entries.select(fields or entries.columns).with_columns(row=row))
         first += len(chunk)
     return pl.concat(parts)
