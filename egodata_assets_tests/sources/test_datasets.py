@@ -59,7 +59,7 @@ def so101(tmp_path_factory):
 
 
 def test_a_set_by_lerobots_own_writer_comes_out_the_same_with_each_camera_in_files_of_its_own(platform, so101):
-    platform.program("teleop", export={"video_file_mb": 0.012})
+    platform.program("teleop", export={"video_file_mb": 0.012, "crf": 21})
     assert [state.disposition for state in platform.ingest_all(so101, session="one")] == ["accept"] * 3
     release = platform.build("teleop")
     dataset = platform.load(release)
