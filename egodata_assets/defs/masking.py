@@ -7,6 +7,8 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import reduce
+from operator import ior
 from pathlib import PurePosixPath
 from typing import Any, Self
 
@@ -48,14 +50,18 @@ class Mask:
     @classmethod
     def of(cls, lake: Lake, captures: Iterable[str], more: Mapping[str, str] | None = None) -> Self:
         """Return the mask of these captures, from their last uploads and verdicts."""
-        stand_ins = dict(more or {})
-        for capture in (ids := list(captures)):
+
+        def names_in(capture: str) -> dict[str, str]:
+            stand_ins = dict[str, str]()
             for revision in lake.history(ledger.revisions(capture), Revision)[-1:]:
                 names = revision.files.keys() - {*revision.manifests}
                 stand_ins |= {name: "[file]" for path in names for name in (path, PurePosixPath(path).name)}
             if state := ledger.current_state(lake, capture)[1]:
                 tasks = [task for episode in state.episodes for task in (episode.task, *episode.later_tasks.values())]
                 stand_ins |= _stand_ins(state.manifest, state.device, state.streams, tasks)
+            return stand_ins
+
+        stand_ins = reduce(ior, lake.map(names_in, ids := list(captures)), dict(more or {}))
         return cls({name: stand_in for name, stand_in in stand_ins.items() if _is_telling(name)}, ids)
 
     @classmethod

@@ -14,14 +14,17 @@ _APART = 2**64  # more than any two 64-bit values differ
 def entries_of(lists: pl.Series, *fields: str) -> pl.DataFrame:
     """Return a row for each struct in a column of lists, with the position of its list as `row`.
 
-    Name the `fields` that are needed, since a copy of them all can take gigabytes.
+    Name the `fields` that are needed, since each is copied.
     """
+    columns = [
+        pl.first().list.eval(pl.element().struct[name]).explode(empty_as_null=False, keep_nulls=False).alias(name)
+        for name in fields or lists.clear().explode(empty_as_null=False).struct.fields
+    ]
     parts, first = [], 0
     for chunk in lists.get_chunks():  # one at a time, or Polars would copy them into one
         rows = pl.int_range(first, first + len(chunk), dtype=pl.UInt32)
-        entries = chunk.explode(empty_as_null=False, keep_nulls=False).struct.unnest()
-        row = pl.select(rows.repeat_by(chunk.list.len().fill_null(0)).explode(empty_as_null=False)).to_series()
-        parts.append(entries.select(fields or entries.columns).with_columns(row=row))
+        row = rows.repeat_by(chunk.list.len().fill_null(0)).explode(empty_as_null=False)
+        parts.append(chunk.to_frame().select(*columns, row=row))
         first += len(chunk)
     return pl.concat(parts)
 
