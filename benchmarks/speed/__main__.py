@@ -12,6 +12,7 @@ from benchmarks.speed import everyday, robots, takes
 from benchmarks.speed.homes import CHECKOUT
 from benchmarks.speed.results import table
 from benchmarks.speed.stock import FULL, SMALL, Stock
+from egodata_assets_tests import models
 
 PARTS = {
     "long": takes.long,
@@ -49,6 +50,8 @@ def main():
     parser.add_argument("--inputs", type=Path, default=CHECKOUT / ".tools/bench", help="the folder that keeps them")
     arguments = parser.parse_args()
     os.environ["HF_HUB_OFFLINE"] = "1"
+    if models.SHARED.is_dir():
+        os.environ["EGODATA_MODELS"] = str(models.SHARED)
     for name in ("PYTHONDONTWRITEBYTECODE", "EGODATA_LAKE"):
         os.environ.pop(name, None)
     stock = Stock(arguments.inputs.resolve(), SMALL if arguments.small else FULL)

@@ -38,10 +38,11 @@ class Home:
         return ran.whole, json.loads(ran.printed)
 
     def ingest(self, *arguments, captures):
-        """Every capture must have episodes."""
+        """Every capture must have episodes, and must have been searched for what its program hides."""
         cost, reports = self.json("ingest", *arguments, "--allow", "all")
         assert len(reports) == captures, f"{len(reports)} captures of {captures}"
         assert all(report["episodes"] for report in reports), [report["reason"] for report in reports]
+        assert self.tree != CHECKOUT or all(report["privacy"] != "unverified" for report in reports), reports[0]
         return cost, reports
 
     def build(self, program, version):

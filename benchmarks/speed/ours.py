@@ -46,6 +46,7 @@ def clips_and_export(lake):
     with the_work():
         _judge(lake, captures)
         _export(lake, "export")
+    catalog.update(lake)  # as every ingest does
     assert len(clips) == len(captures)
     assert all(folder.exists() for folder in clips)
 

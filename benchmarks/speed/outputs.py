@@ -30,8 +30,9 @@ def _picture(dataset, index):
 
 def _psnr_db(pairs):
     errors = [np.mean((picture.astype(np.float32) - reference) ** 2) for picture, reference in pairs]
-    assert 10 * np.log10(255**2 / max(errors)) > _LEAST_PSNR_DB, "a picture is not its source's"
-    return float(10 * np.log10(255**2 / np.mean(errors)))
+    with np.errstate(divide="ignore"):  # copied pictures are equal
+        assert 10 * np.log10(255**2 / max(errors)) > _LEAST_PSNR_DB, "a picture is not its source's"
+        return float(10 * np.log10(255**2 / np.mean(errors)))
 
 
 @cache
