@@ -23,7 +23,7 @@ from egodata_assets.release.versions import ReleaseName
 if TYPE_CHECKING:
     from egodata_assets.operations.releases import BuildOptions
 
-MOST_WITHOUT_DAGSTER = 3  # more are worth its workers
+MOST_WITHOUT_DAGSTER = 10  # more may be worth its workers
 _MOST_CHANGES_BESIDE_A_SNAPSHOT = 25  # every reader of the catalog opens these captures' states
 
 

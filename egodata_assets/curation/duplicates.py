@@ -110,7 +110,7 @@ def find_new_copies(
 ) -> DuplicateSearch:
     """Return the copies of the last `new_count` captures in `known`, searching among all of them and the `stored`."""
     unsearchable = [name for name in known if known[name].is_unsearchable]
-    if not new_count:
+    if not new_count or (len(known) == 1 and not stored):
         return DuplicateSearch([], unsearchable, 0)
     search = _Search(known, load, stored)
     new = range(len(search.names) - new_count, len(search.names))

@@ -10,7 +10,7 @@ from pathlib import Path
 from av import Packet, VideoStream
 
 from egodata_assets.core.media.bitstreams import Header, contents_of
-from egodata_assets.core.media.containers import open_video
+from egodata_assets.core.media.containers import open_packets, open_video
 from egodata_assets.core.media.h264 import create_mp4, encoder, packets_from, read_frames
 from egodata_assets.core.records.timeline import Clip, Codec
 
@@ -40,7 +40,7 @@ class Run:
 
 def codec_header(path: Path) -> Header:
     """Return the header of a file that `encoder` or `Shard` wrote."""
-    with open_video(path) as container:
+    with open_packets(path) as container:
         stream = container.streams.video[0]
         first = next(container.demux(stream))
         delay = (
@@ -155,7 +155,8 @@ class Shard:
 
     def append(self, path: Path, frames: range, *, drop_metadata: bool = False) -> None:
         """Copy a range of frames, which must be a run. With `drop_metadata`, only their pictures are copied."""
-        with open_video(path) as source:
+        # The first piece gives the stream its pixel format, and one with metadata is a source, in any container.
+        with (open_video if self._stream is None or drop_metadata else open_packets)(path) as source:
             if self._stream is None:
                 # Opaque, or PyAV opens an encoder that it never uses.
                 self._stream = self._container.add_stream_from_template(source.streams.video[0], opaque=True)
