@@ -22,8 +22,7 @@ from botocore.auth import S3SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
-from benchmarks.chaos.network import Network
-from benchmarks.ticks import DAGSTER_YAML, LATENCY_S, postgres
+from benchmarks.ticks import DAGSTER_YAML, LATENCY_S, Latency, postgres
 from egodata_assets_tests.servers import s3_server
 
 MOST_FOR_A_FIRST_SEARCH = 1_000
@@ -79,8 +78,7 @@ def lake_of_tables(home, size, *, on_s3):
         upload(home / "untouched", environment)
         (home / "on-postgres").mkdir()
         (home / "on-postgres/dagster.yaml").write_text(DAGSTER_YAML)
-        with Network(int(environment["AWS_ENDPOINT_URL"].rpartition(":")[2])) as network:
-            network.intercept = lambda _: time.sleep(LATENCY_S)
+        with Latency(environment["AWS_ENDPOINT_URL"]) as network:
             os.environ.update(environment, AWS_ENDPOINT_URL=network.url, EGODATA_LAKE="s3://egodata/lake")
             os.environ.update(DAGSTER_HOME=str(home / "on-postgres"), EGODATA_POSTGRES_URL=url)
             for step in TABLE_STEPS:

@@ -8,7 +8,7 @@ A step imports what it needs itself, so that a command's figure has the command'
 import io
 import json
 import os
-import resource
+import re
 import shutil
 import sys
 import time
@@ -59,7 +59,8 @@ def measured():
     with requests() as counts:
         yield
     FIGURES.update(wall_s=time.perf_counter() - began_s, cpu_s=time.process_time() - used_s, requests=counts)
-    FIGURES["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # Not `ru_maxrss`, which begins at the peak of the process that started this one.
+    FIGURES["peak_mb"] = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def command(*words):

@@ -4,6 +4,7 @@ python -m benchmarks.ticks [CAPTURES...] [--objects N]
 """
 
 import argparse
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -56,6 +57,33 @@ def postgres(folder):
     ):
         wait_for(answers, 60, "Postgres")
         yield url
+
+
+class Latency:
+    """A proxy that delays each request. It has its own process, or it would take the sensor's turns in Python."""
+
+    def __init__(self, s3_url):
+        self._network, self._count = Network(int(s3_url.rpartition(":")[2])), multiprocessing.Value("q")
+        self._network.intercept, self.url = self._delay, self._network.url
+        self._process = multiprocessing.get_context("fork").Process(target=self._network.serve_forever)
+
+    def _delay(self, _):
+        with self._count.get_lock():
+            self._count.value += 1
+        time.sleep(LATENCY_S)
+
+    @property
+    def requests(self):
+        return self._count.value
+
+    def __enter__(self):
+        self._process.start()
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.join()
+        self._network.server_close()
 
 
 @contextmanager
@@ -226,16 +254,12 @@ def main(sizes, objects):
         with s3_server(Path(name)) as s3, postgres(Path(name)) as url, webhook_address() as address:
             os.environ.update(s3, EGODATA_HOME=name, EGODATA_POSTGRES_URL=url, EGODATA_WEBHOOK_URL=address)
             os.environ.update(AWS_EC2_METADATA_DISABLED="true", DAGSTER_HOME=str(home))
-            with (
-                Network(int(s3["AWS_ENDPOINT_URL"].rpartition(":")[2])) as network,
-                dg.DagsterInstance.get() as instance,
-            ):
-                network.intercept = lambda _: time.sleep(LATENCY_S)
+            with Latency(s3["AWS_ENDPOINT_URL"]) as network, dg.DagsterInstance.get() as instance:
                 bench = Bench(network, instance, s3["AWS_ENDPOINT_URL"])
                 for size in sorted(sizes):
                     lakes.fill_history(instance, url, size)
                     print(f"\n{size:,} captures\n")
-                    print("| Trigger | Backlog | Slowest tick, s | CPU-s, with the proxy's | Requests | Ticks |")
+                    print("| Trigger | Backlog | Slowest tick, s | CPU-s | Requests | Ticks |")
                     capture_cases(bench, size, objects)
                     inbox_cases(bench, size, objects)
                     release_cases(bench, objects)
