@@ -150,7 +150,7 @@ def report_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iter
         if dg.AssetKey("reports") in context.selected_asset_keys:
             path = opened.store.url(f"{(kept or cache.store_cached(opened, report, inputs)).folder}/{PAGE}")
             parts["reports"] = {"path": dg.MetadataValue.path(path)}
-        mask = Mask.of(opened, {request.capture for request in report.recapture[:_ROWS_SHOWN]})
+        mask = Mask.of(opened, {each.capture for each in report.recapture[:_ROWS_SHOWN] if each.quotes_a_gate})
     if report.warnings:
         context.log.warning(f"The report has {counted(len(report.warnings), 'warning')}. Its page shows them.")
     version = dg.DataVersion(sha256_of([report.model_dump_json(exclude={"at"}).encode()]))

@@ -61,6 +61,11 @@ class Retake(Record):
     what_to_do: str
     check: str
 
+    @property
+    def quotes_a_gate(self) -> bool:
+        """Return whether `what_happened` may have a gate's own words, and so names. The others are fixed texts."""
+        return self.check not in GATE_ADVICE and self.check not in _REVIEW_ADVICE
+
 
 def recapture_list(table: pl.DataFrame, among: pl.Series | None = None) -> list[Retake]:
     """Return the retakes that the catalog rows in `table` call for, of all captures or some, by contributor.
