@@ -48,8 +48,10 @@ class Mask:
         self._masked: dict[str, str] = {}  # most cells of a table are the same few words
 
     @classmethod
-    def of(cls, lake: Lake, captures: Iterable[str], more: Mapping[str, str] | None = None) -> Self:
-        """Return the mask of these captures, from their last uploads and verdicts."""
+    def of(
+        cls, lake: Lake, captures: Iterable[str], more: Mapping[str, str] | None = None, other_ids: Iterable[str] = ()
+    ) -> Self:
+        """Return the mask of these captures, from their last uploads and verdicts. It leaves `other_ids` whole too."""
 
         def names_in(capture: str) -> dict[str, str]:
             stand_ins = dict[str, str]()
@@ -62,7 +64,7 @@ class Mask:
             return stand_ins
 
         stand_ins = reduce(ior, lake.map(names_in, ids := list(captures)), dict(more or {}))
-        return cls({name: stand_in for name, stand_in in stand_ins.items() if _is_telling(name)}, ids)
+        return cls({name: stand_in for name, stand_in in stand_ins.items() if _is_telling(name)}, [*ids, *other_ids])
 
     @classmethod
     def of_run(cls, run: CaptureRun) -> Self:

@@ -150,7 +150,9 @@ def report_assets(context: dg.AssetExecutionContext, lake: LakeResource) -> Iter
         if dg.AssetKey("reports") in context.selected_asset_keys:
             path = opened.store.url(f"{(kept or cache.store_cached(opened, report, inputs)).folder}/{PAGE}")
             parts["reports"] = {"path": dg.MetadataValue.path(path)}
-        mask = Mask.of(opened, {each.capture for each in report.recapture[:_ROWS_SHOWN] if each.quotes_a_gate})
+        shown = report.recapture[:_ROWS_SHOWN]
+        quoted = {retake.capture for retake in shown if retake.quotes_a_gate}
+        mask = Mask.of(opened, quoted, other_ids=[retake.capture for retake in shown])
     if report.warnings:
         context.log.warning(f"The report has {counted(len(report.warnings), 'warning')}. Its page shows them.")
     version = dg.DataVersion(sha256_of([report.model_dump_json(exclude={"at"}).encode()]))

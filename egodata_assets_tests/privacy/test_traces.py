@@ -22,6 +22,7 @@ from egodata_assets.defs import automation, masking
 from egodata_assets.defs.instance import open_instance
 from egodata_assets.maintenance.erasure.label_files import RowOwners, without_erased_rows
 from egodata_assets.maintenance.erasure.traces import Traces
+from egodata_assets.reports import recapture
 from egodata_assets_tests import factories as make
 from egodata_assets_tests import prerequisites
 from egodata_assets_tests.defs.running import age, execute, tick
@@ -134,6 +135,26 @@ def test_dagster_is_told_no_name_file_or_reason_to_begin_with(platform, egodata,
     assert hers_in(contents_of(platform.home / "dagster")) == []
     assert waiting == "Waiting for 1 upload: its manifest has not arrived. The `inbox` asset leads to their names."
     assert "k1: quarantine. [video file]: wrong checksum" in logs
+
+
+def test_the_recapture_list_in_dagster_masks_a_gates_words_and_keeps_every_id(platform, tmp_path, monkeypatch):
+    advice = recapture._advice
+    monkeypatch.delitem(recapture.GATE_ADVICE, "complete_decoding")  # as for a plug-in's gate
+    monkeypatch.setattr(recapture, "_advice", lambda check, _: advice(check, "Mara Lopez stopped early."))
+    cut = upload(tmp_path / "cut", "a", 1, id="k1", contributor="Mara Lopez")
+    make.truncate(cut / "a.mp4")
+    empty = upload(tmp_path / "empty", "b", 2, id="lopez-2", contributor="Bo Chen")
+    (empty / "b.mp4").write_bytes(b"")
+    platform.ingest(cut)
+    platform.ingest(empty)
+
+    events = execute(dg.DagsterInstance.ephemeral(), "refresh_reports").asset_materializations_for_node("report")
+
+    (listed,) = (each.metadata["list"] for each in events if each.asset_key == dg.AssetKey("recapture_list"))
+    assert {row.data["capture"]: row.data["what_happened"] for row in listed.records} == {
+        "k1": "[contributor] stopped early.",
+        "lopez-2": "The file is empty, or is not a recording.",
+    }
 
 
 def test_labels_of_uploads_that_were_never_taken_go_by_whose_those_are(platform, egodata, tmp_path):
