@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from datetime import timedelta
 
 import dagster as dg
@@ -31,6 +32,7 @@ def put(lake, objects):
 
 def _new_upload(lake):
     lake.store.purge("inbox/new")
+    time.sleep(1)  # S3 lists times in whole seconds, and it must be newer than the backlog
     put(lake, {"inbox/new/take.mp4": b"take", "inbox/new/capture.yaml": MANIFEST})
     return "new"
 
