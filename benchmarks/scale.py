@@ -27,7 +27,7 @@ from egodata_assets_tests.servers import s3_server
 
 MOST_FOR_A_FIRST_SEARCH = 1_000
 # In order, as each leaves the lake ready for the next.
-TABLE_STEPS = ("plan", "next_plan", "catalog_update", "reports", "status")
+TABLE_STEPS = ("plan", "evidence", "next_plan", "catalog_update", "reports", "status")
 RECORD_STEPS = (
     *("generate", "rebuild_catalog", "rebuild_facts", "first_search", "search", "reports", "idle_reports", "plan"),
     *("one_upload", "run_with_one_upload", "history", "status", "status_as_json", "idle_night", "idle_run"),

@@ -33,7 +33,8 @@ def _plan(lake, size, version):
 
 
 def plan(size):
-    """It then records its splits and stores its tables, as a build does."""
+    """It then records its splits and stores its tables, as a build does, and leaves an approved version."""
+    from benchmarks.scale_lakes import approve_without_exports
     from egodata_assets.core.lake import open_lake
     from egodata_assets.release import plan_tables
     from egodata_assets.release.splits.assignment import record_assignments
@@ -44,6 +45,29 @@ def plan(size):
         record_assignments(lake, "ego", "1.0.0", planned.assignment)
         FIGURES["storing_s"] = time.perf_counter() - began_s
         (settings.home() / "digest").write_text(planned.plan.digest)
+        approve_without_exports(lake, planned)
+
+
+def evidence(size):
+    """As the first report on that version leaves it, but cloned from one capture's."""
+    from unittest.mock import patch
+
+    import polars as pl
+
+    from egodata_assets import catalog
+    from egodata_assets.core.lake import open_lake
+    from egodata_assets.release import versions
+    from egodata_assets.reports import capture_evidence
+
+    def cloned(lake, captures, events, gathered=capture_evidence._gathered):
+        row = gathered(lake, captures.head(1), events).drop(captures.columns).with_columns(is_traceable=pl.lit(True))
+        return captures.join(row, how="cross").select(*capture_evidence.SCHEMA)
+
+    with open_lake() as lake, patch.object(capture_evidence, "_gathered", cloned):
+        made = versions.load(lake, versions.ReleaseName("ego", "1.0.0")).record.result.plan
+        assert (
+            len(capture_evidence.evidence_on(lake, made, (), catalog.read(lake, ("id", "state")))) == size * 98 // 100
+        )
 
 
 def next_plan(size):
@@ -78,6 +102,8 @@ def reports(size):
     with scale_steps.dagster() as (_, run), measured():
         events = run("refresh_reports").asset_materializations_for_node("report")
     scale_steps.check_reports(events, size)
+    (acceptance,) = (each.metadata for each in events if each.asset_key.to_user_string() == "acceptance")
+    assert [row.data["release"] for row in acceptance["answers"].records] == ["ego@1.0.0"] * 6
 
 
 def status(size):

@@ -10,12 +10,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from egodata_assets import catalog
+from egodata_assets.capture import ledger
 from egodata_assets.core import progress
 from egodata_assets.core.errors import CannotStoreError, counted
 from egodata_assets.core.lake import open_lake
 from egodata_assets.core.machine import writing_to
 from egodata_assets.defs.commands import command_at_work
-from egodata_assets.operations.processing import Reporter, Runner
+from egodata_assets.operations.processing import Reporter, Runner, originals_and_derivatives
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release import withdrawals
 from egodata_assets.release.versions import ReleaseName
@@ -28,26 +29,30 @@ _MOST_CHANGES_BESIDE_A_SNAPSHOT = 25  # every reader of the catalog opens these 
 
 
 class Editor:
-    """A runner that starts Dagster only for many captures, or for work on a release."""
+    """A runner that starts Dagster only for many captures, for new ones, or for work on a release."""
 
     def __init__(self, out: Reporter, cleanup: ExitStack) -> None:
         self._out, self._cleanup = out, cleanup
         self.failed: list[str] = []
 
     def process(self, ids: Sequence[str], *, updates_catalog: bool = True) -> None:
-        """Bring captures up to date, in this order. One that fails is reported, and stops no other."""
-        if len(ids) > MOST_WITHOUT_DAGSTER:
+        """Bring captures up to date. One that fails is reported, and stops no other."""
+        if not ids:
+            return
+        if len(ids) > MOST_WITHOUT_DAGSTER or _has_new(ids):
             self._launcher.process(ids, updates_catalog=updates_catalog)
-        elif ids:
-            with progress.task(f"Judging {counted(len(ids), 'capture')}", len(ids)) as advance:
-                for capture in ids:
-                    self._judge(capture)
-                    advance(1)
-            with open_lake() as lake:
-                copies = withdrawals.propagate_restrictions(lake, may_defer=True) if updates_catalog else []
-                self.process(copies, updates_catalog=False)
-                if len(lake.markers("changed")) > _MOST_CHANGES_BESIDE_A_SNAPSHOT:
-                    catalog.update(lake)
+            return
+        with open_lake() as lake:
+            originals, derived = originals_and_derivatives(lake, ids)
+        with progress.task(f"Judging {counted(len(ids), 'capture')}", len(ids)) as advance:
+            for capture in (*originals, *derived):
+                self._judge(capture)
+                advance(1)
+        with open_lake() as lake:
+            copies = withdrawals.propagate_restrictions(lake, may_defer=True) if updates_catalog else []
+            self.process(copies, updates_catalog=False)
+            if len(lake.markers("changed")) > _MOST_CHANGES_BESIDE_A_SNAPSHOT:
+                catalog.update(lake)
 
     def process_edited(self, ids: Sequence[str]) -> None:
         """Bring captures up to date after a bulk edit."""
@@ -84,6 +89,12 @@ class Editor:
                 raise
             self._out.error(error, about=f"{capture}: ")
             self.failed.append(capture)
+
+
+def _has_new(ids: Sequence[str]) -> bool:
+    """A capture with no verdict has yet to be decoded, which is worth a run and its workers."""
+    with open_lake() as lake:
+        return not all(lake.map(lake.last_number, map(ledger.states, ids)))
 
 
 @contextmanager

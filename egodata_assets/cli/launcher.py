@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NoReturn, TextIO, cast
 
 import dagster as dg
 
-from egodata_assets import catalog
 from egodata_assets.cli.parallel import parallel_map
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import CannotStoreError, EgodataError, counted, explain
@@ -23,8 +22,7 @@ from egodata_assets.defs import instance as lasting
 from egodata_assets.defs.captures import JUDGING, CapturesFailedError
 from egodata_assets.defs.commands import command_at_work
 from egodata_assets.defs.partitions import add_captures, plan_batches, source_sizes
-from egodata_assets.operations.processing import Reporter, pending_among, stale_among
-from egodata_assets.pipeline import derivatives
+from egodata_assets.operations.processing import Reporter, originals_and_derivatives, pending_among, stale_among
 from egodata_assets.release import withdrawals
 from egodata_assets.release.versions import ReleaseName
 
@@ -109,16 +107,15 @@ class Launcher:
         history.forget(self._instance, scope)
 
     def _plan(self, ids: Sequence[str]) -> list[list[str]]:
-        """Batch the captures. Those that were made from others among them come last, in their given order."""
+        """Batch the captures. Those that were made from others among them come last, one at a time."""
         if len(ids) == 1:
             return [list(ids)]
         with open_lake() as lake:
-            derived = set(derivatives.derivatives_of(catalog.read(lake, ("id", "public_id", "sources")), ids))
-            originals, cores = [capture for capture in ids if capture not in derived], settings.cores()
+            (originals, derived), cores = originals_and_derivatives(lake, ids), settings.cores()
             sizes = source_sizes(lake, originals) if cores > 1 else {}
-        add_captures(self._instance, originals := list(dict.fromkeys(originals)))  # in this order
+        add_captures(self._instance, originals)  # in this order
         batches = plan_batches(originals, lambda capture: sizes.get(capture, 0), cores)
-        return [*batches, *([capture] for capture in ids if capture in derived)]
+        return [*batches, *([capture] for capture in derived)]
 
     def _run(self, job: str, partitions: Sequence[str] = (), ops: Mapping[str, Any] | None = None) -> None:
         _run_job(job, self._instance, self._command, partitions, ops)

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
+from egodata_assets import catalog
 from egodata_assets.core.lake import Lake
-from egodata_assets.pipeline import staleness
+from egodata_assets.pipeline import derivatives, staleness
 from egodata_assets.pipeline.run import user_programs
 
 if TYPE_CHECKING:
     from egodata_assets.operations.releases import BuildOptions
     from egodata_assets.release.versions import ReleaseName
 
-type Process = Callable[[Sequence[str]], None]  # brings these captures up to date, in this order
+type Process = Callable[[Sequence[str]], None]  # brings these captures up to date
 
 
 class Reporter(Protocol):
@@ -53,6 +54,16 @@ def stale_among(lake: Lake, captures: Collection[str]) -> list[str]:
     """Return those of the captures that need a run, each after the captures that it was made from."""
     wanted, backlog = set(captures), staleness.backlog(lake, user_programs(), columns=staleness.STALENESS_COLUMNS)
     return [capture for capture in backlog.stale if capture in wanted]
+
+
+def originals_and_derivatives(lake: Lake, captures: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Set apart the captures that were made from others among them. Each of those comes after its sources."""
+    rest = dict.fromkeys(captures, True)
+    if len(rest) < 2:
+        return list(rest), []
+    reached = derivatives.derivatives_of(catalog.read(lake, ("id", "public_id", "sources")), rest)
+    derived = [capture for capture in reached if rest.pop(capture, False)]
+    return list(rest), derived
 
 
 def pending_among(lake: Lake, captures: Iterable[str]) -> list[str]:

@@ -8,11 +8,14 @@ import sys
 
 import pytest
 
+from egodata_assets.capture.ingest import inbox
 from egodata_assets.cli import parallel
+from egodata_assets.cli.editor import editor
 from egodata_assets.core.subprocesses import ProcessDiedError, Subprocess
 from egodata_assets.defs import ingest_jobs, partitions
 from egodata_assets.defs.instance import open_instance
 from egodata_assets_tests import factories as make
+from egodata_assets_tests.defs.running import age
 
 FRAGILE = """
 import ctypes, os, pathlib, signal
@@ -94,3 +97,15 @@ def test_a_long_batch_is_shared_out_among_processes(egodata, tmp_path, monkeypat
     assert [run.is_success for run in runs] == [True] * 4
     assert 0 < len(judged_here) < 4
     assert os.environ["EGODATA_CORES"] == "2"
+
+
+def test_the_runner_for_edits_gives_a_new_capture_a_run_and_a_judged_one_none(platform):
+    make.with_manifest(make.video(platform.home / "lake/inbox/new/take.mp4", 10).parent, id="k1")
+    age(platform.home / "lake/inbox", 10)
+    (arrival,) = inbox.scan_inbox(platform.lake).ready
+    inbox.take(platform.lake, arrival)
+
+    for _ in range(2):
+        with editor(None) as runner, open_instance() as instance:
+            runner.process(["k1"])
+            assert [run.is_success for run in instance.get_runs() if run.job_name == "process_capture"] == [True]

@@ -182,6 +182,21 @@ def test_a_withdrawal_and_an_erasure_reach_all_that_was_made_from_a_capture(plat
     assert {each.capture for each in platform.build("teleop").result.plan.episodes} == {"b-take", "b1", "b2", "sim"}
 
 
+@pytest.mark.parametrize("most_without_dagster", [10, 1])
+def test_an_edit_judges_derivatives_after_their_sources_whatever_their_names(
+    platform, lake, egodata, tmp_path, monkeypatch, most_without_dagster
+):
+    monkeypatch.setattr("egodata_assets.cli.editor.MOST_WITHOUT_DAGSTER", most_without_dagster)
+    for number, (name, source) in enumerate([("c", None), ("b", "c"), ("a", "b")]):
+        keys = {"batch": "one"} | ({"provenance": {"kind": "augmentation", "sources": source}} if source else {})
+        platform.ingest(make.capture_folder(tmp_path / name, keys, first=500 * number), id=name, program="teleop")
+
+    egodata("amend", "--where", "batch=one", "--set", "mount=chest", "--why", "It was noted wrongly")
+
+    assert staleness.backlog(lake, user_programs()).stale == {}
+    assert [platform.judge(name).manifest.mount for name in "abc"] == ["chest"] * 3
+
+
 def test_a_derivative_waits_for_its_source_and_a_ring_has_no_rights(platform, lake, tmp_path):
     def derived(name, source, first):
         return platform.ingest(

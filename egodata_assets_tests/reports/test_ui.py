@@ -129,8 +129,8 @@ def repeat_a_commands_run_and_execute_a_check(ui, command_run):
     ui.open("/assets/timelines?view=checks")
     checked = ui.start("Execute all")
     ui.succeeds(repeated, checked)
-    assert ui.checks(repeated).keys() == {"a", "b", "c"}
-    assert ui.checks(checked).keys() == {"a", "b", "c", None}
+    # Neither run has a partition, so each also sums up its captures.
+    assert ui.checks(repeated).keys() == ui.checks(checked).keys() == {"a", "b", "c", None}
 
 
 def build_and_approve(ui):
