@@ -17,9 +17,11 @@ from egodata_assets.labels.importing import Importer
 from egodata_assets.pipeline import selection
 from egodata_assets.pipeline.run import CaptureRun, user_programs
 from egodata_assets.release.build import ReleaseBuild
+from egodata_assets.release.splits.assignment import assignment_log
+from egodata_assets.release.splits.unholding import unhold
 from egodata_assets.release.versions import ReleaseName
 
-_NEW_SPLITS = "extends: ego\nsplit: {shares: {train: 0.7, validation: 0.15, test: 0.15}}"
+_HALF_HELD_OUT = "extends: ego\nsplit: {by: episode, shares: {train: 0.5, validation: 0, test: 0.5}}"
 
 
 def _judge(lake, captures):
@@ -51,6 +53,16 @@ def clips_and_export(lake):
     assert all(folder.exists() for folder in clips)
 
 
+def hold_out_half(lake):
+    """Deal the episodes again as in a new lake, since one that was in train never leaves it."""
+    shutil.rmtree(lake.store.url(assignment_log("ego")))
+    settings.programs_folder().mkdir(exist_ok=True)
+    (settings.programs_folder() / "ego.yaml").write_text(_HALF_HELD_OUT)
+    with the_work():
+        _judge(lake, selection.stale_in(lake, user_programs(), "ego"))
+        _export(lake, "held")
+
+
 def new_version(lake, change):
     """From the decision to the exported folder."""
     _start_up(lake)
@@ -62,8 +74,7 @@ def new_version(lake, change):
         elif change == "bounds":
             amend(lake, {capture: parse_overrides({"episodes.0.start_s": "0.1"}, "bench")}, "bench", "A test")
         else:
-            settings.programs_folder().mkdir(exist_ok=True)
-            (settings.programs_folder() / "ego.yaml").write_text(_NEW_SPLITS)
+            unhold(lake, user_programs(), "ego", {"task": "Look around"}, "bench", "A test")
         _judge(lake, selection.stale_in(lake, user_programs(), "ego"))
         _export(lake, change)
 

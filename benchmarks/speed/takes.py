@@ -46,7 +46,7 @@ def long(stock, scratch):
     for unit, (our_value, their_value) in qualities.items():
         yield Row("Its dataset", unit, our_value, _WRITER, their_value)
 
-    yield from _versions("one long take", ego, seconds * inputs.FPS)
+    yield from _versions("one long take", ego, seconds * inputs.FPS, ("labels", "bounds", "splits"))
 
     ingested, whole, dataset = _release(Home(scratch / "hands"), "hands", stock.hands())
     outputs.check_face_is_hidden(dataset)
@@ -65,17 +65,20 @@ def short(stock, scratch):
     for capture in captures:
         _is_synchronized(capture)
     yield Row("The ingest of a 720p take of 2 s, in a batch", "CPU-s", ingested.cpu_s / len(takes))
-    yield from _versions("short takes", home, len(takes) * SHORT_S * inputs.FPS)
+    # They are copies of one recording, and so can only be in one split.
+    yield from _versions("short takes", home, len(takes) * SHORT_S * inputs.FPS, ("labels", "bounds"))
 
 
-def _versions(takes, home, frames):
+def _versions(takes, home, frames, changes):
     """Imports and proofs are left out on both sides, but for the last row."""
     export, folder = home.stage("clips_and_export")
     assert outputs.frames_in(folder) == frames
-    for change in ("labels", "bounds", "splits"):
+    for change in changes:
+        if change == "splits":
+            assert 0 < outputs.frames_in(home.stage("hold_out_half")[1] / "test") < frames - 3
         version, folder = home.stage("new_version", change)
         # The new bounds leave out three frames, for this version and those after it.
-        assert outputs.frames_in(folder) == frames - 3 * (change != "labels"), change
+        assert outputs.frames_in(folder / "train") == frames - 3 * (change != "labels"), change
         assert "reach" in outputs.subtasks_in(folder), change
         yield Row(f"A version with new {change}, {takes}", "CPU-s", version.cpu_s, "An export", export.cpu_s, least=50)
     built, datasets = home.build("ego", "2.0.0")
