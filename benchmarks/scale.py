@@ -3,7 +3,7 @@
     python -m benchmarks.scale [CAPTURESxEPISODES...] [--records CAPTURES...]
 
 A lake of tables is measured on a local disk, and then on S3 with Dagster on Postgres. A lake with every capture's
-records is measured on a local disk. A million captures need about 4 GB under TMPDIR and 10 GB of memory.
+records is measured on a local disk. A million captures need about 4 GB under TMPDIR and 12 GB of memory.
 """
 
 import argparse
