@@ -58,12 +58,11 @@ def stale_among(lake: Lake, captures: Collection[str]) -> list[str]:
 
 def originals_and_derivatives(lake: Lake, captures: Sequence[str]) -> tuple[list[str], list[str]]:
     """Set apart the captures that were made from others among them. Each of those comes after its sources."""
-    rest = dict.fromkeys(captures, True)
-    if len(rest) < 2:
-        return list(rest), []
-    reached = derivatives.derivatives_of(catalog.read(lake, ("id", "public_id", "sources")), rest)
-    derived = [capture for capture in reached if rest.pop(capture, False)]
-    return list(rest), derived
+    if len(unique := dict.fromkeys(captures)) < 2:
+        return list(unique), []
+    reached = derivatives.derivatives_of(catalog.read(lake, ("id", "public_id", "sources")), unique)
+    originals = unique.keys() - reached
+    return [capture for capture in unique if capture in originals], [each for each in reached if each in unique]
 
 
 def pending_among(lake: Lake, captures: Iterable[str]) -> list[str]:
