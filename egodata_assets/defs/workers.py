@@ -26,7 +26,7 @@ def queue_name() -> str:
 
     A worker that differs in any of that gets no run.
     """
-    from egodata_assets.core.lake.lake import checksums_in
+    from egodata_assets.core.lake.checksums import checksums_in
     from egodata_assets.core.models import builtin, registry
     from egodata_assets.pipeline.versions import pipeline_digest
 

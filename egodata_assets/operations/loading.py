@@ -6,7 +6,7 @@ from pathlib import Path
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError, UsageError, some_of
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.lake.lake import checksum_of
+from egodata_assets.core.lake.checksums import checksum_of
 from egodata_assets.pipeline.run import user_programs
 from egodata_assets.release import recall, versions
 from egodata_assets.release.late_redactions import newly_redacted_captures

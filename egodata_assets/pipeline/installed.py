@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from egodata_assets.core import settings
-from egodata_assets.core.lake.lake import checksum_of
+from egodata_assets.core.lake.checksums import checksum_of
 from egodata_assets.core.plugins import has_plugins
 from egodata_assets.core.programs import Programs
 from egodata_assets.core.records.base import Record, digest_of

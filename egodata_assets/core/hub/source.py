@@ -14,7 +14,8 @@ from egodata_assets.core import progress
 from egodata_assets.core.errors import StorageError
 from egodata_assets.core.hub.address import HubAddress
 from egodata_assets.core.hub.client import HubFile, Repository, asking, list_files, look_up
-from egodata_assets.core.lake.lake import Lake, checksum_of
+from egodata_assets.core.lake.checksums import checksum_of
+from egodata_assets.core.lake.lake import Lake
 from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, Source
 from egodata_assets.core.models.hub import progress_bar
 from egodata_assets.core.records.base import digest_of

@@ -1,7 +1,10 @@
-"""Embeds a SHA-256 in a record or a snapshot. It covers all the other bytes, and lies near the end."""
+"""SHA-256 checksums of files, and those embedded near the end of a record or a snapshot to cover its other bytes."""
 
 import hashlib
 from collections.abc import Iterable
+from pathlib import Path
+
+from egodata_assets.core.records.base import Checksum
 
 _JSON_TAG, _JSON_END = b'"record_sha256":"', b'"}'
 _PARQUET_TAG, _PARQUET_END_BYTES = b"sha256:", 8  # its footer's length, and `PAR1`
@@ -54,3 +57,16 @@ def has_own_checksum(chunks: Iterable[bytes]) -> bool:
 
 def _join_with_checksum(before: bytes, after: bytes) -> bytes:
     return before + hashlib.sha256(before + after).hexdigest().encode() + after
+
+
+def checksum_of(path: Path) -> Checksum:
+    """Return a file's SHA-256 and size."""
+    with path.open("rb") as file:
+        return Checksum(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size_bytes=path.stat().st_size)
+
+
+def checksums_in(folder: Path) -> dict[str, Checksum]:
+    """Return the checksum of every file below a folder, by its relative path."""
+    return {
+        path.relative_to(folder).as_posix(): checksum_of(path) for path in sorted(folder.rglob("*")) if path.is_file()
+    }

@@ -21,7 +21,13 @@ from pydantic_core import to_jsonable_python
 
 from egodata_assets.core import progress, settings
 from egodata_assets.core.errors import EgodataError, ErasedError, StorageError, UsageError
-from egodata_assets.core.lake.checksums import has_own_checksum, json_with_checksum, json_without_checksum
+from egodata_assets.core.lake.checksums import (
+    checksum_of,
+    checksums_in,
+    has_own_checksum,
+    json_with_checksum,
+    json_without_checksum,
+)
 from egodata_assets.core.lake.steps import Derived, Step
 from egodata_assets.core.lake.store import (
     REQUESTS_AT_ONCE,
@@ -50,19 +56,6 @@ _MOST_READ_IN_TURN = 8
 _COPYING = [threading.Lock() for _ in range(256)]  # so that episodes that share a file copy it once
 
 type MarkerKind = Literal["pending", "changed", "unreported"]
-
-
-def checksum_of(path: Path) -> Checksum:
-    """Return a file's SHA-256 and size."""
-    with path.open("rb") as file:
-        return Checksum(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size_bytes=path.stat().st_size)
-
-
-def checksums_in(folder: Path) -> dict[str, Checksum]:
-    """Return the checksum of every file below a folder, by its relative path."""
-    return {
-        path.relative_to(folder).as_posix(): checksum_of(path) for path in sorted(folder.rglob("*")) if path.is_file()
-    }
 
 
 class Lake:

@@ -2,12 +2,10 @@
 
 import time
 import uuid
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
-from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, override
 
@@ -24,6 +22,7 @@ from botocore.exceptions import (
 
 from egodata_assets.core.errors import StorageError, UsageError
 from egodata_assets.core.lake.ranges import Answer, Start, list_in_ranges, parse_contents
+from egodata_assets.core.lake.s3_folders import FOLDER_TYPES, HADOOP_SUFFIX, files_among, is_folder_marker
 from egodata_assets.core.lake.store import CHUNK_BYTES, Entry, Page, S3ClientFactory, Store, Version, unsuitable_server
 from egodata_assets.core.records.base import digest_of
 
@@ -39,21 +38,12 @@ _MAX_KEYS = 1000  # in one answer
 _MAX_COPY_BYTES = 2**30  # in one request
 MOST_BREAKS = 4  # interruptions of one download, with no progress between them
 _PAUSES_S = (0.1, 0.5, 2)  # before a write that met a conflict is tried again
-# S3 has no folders, so tools write empty objects that stand for them. The AWS console's end in a slash.
-_FOLDER_TYPES = ("application/x-directory", "httpd/unix-directory", "application/directory")  # s3fs, Swift
-_HADOOP_SUFFIX = "_$folder$"
-_PLACEHOLDERS = (".keep", ".s3keep", ".bzEmpty", ".emptyFolderPlaceholder")
 _WRITE_MARK = "egodata-write"
 
 
 def _new_mark() -> dict[str, str]:
     """Return unique metadata, by which a writer recognizes its own object."""
     return {_WRITE_MARK: uuid.uuid4().hex}
-
-
-def _is_folder_marker(name: str, size_bytes: int) -> bool:
-    has_marker_name = name.endswith(_HADOOP_SUFFIX) or name.rpartition("/")[2] in _PLACEHOLDERS
-    return name.endswith("/") or (has_marker_name and not size_bytes)
 
 
 def _status_and_code(error: ClientError) -> tuple[int | None, str | None]:
@@ -91,7 +81,7 @@ class S3Store(Store):
         with self._as_storage_error(key, expected=("404", "NoSuchKey")):
             head = self.client.head_object(Bucket=self.bucket, Key=name)
             size_bytes, is_ours = head["ContentLength"], _WRITE_MARK in map(str.lower, head.get("Metadata", {}))
-            if head.get("ContentType", "").startswith(_FOLDER_TYPES) or _is_folder_marker(name, size_bytes):
+            if head.get("ContentType", "").startswith(FOLDER_TYPES) or is_folder_marker(name, size_bytes):
                 return None
             if not (size_bytes or is_ours) and self._has_objects_below(name):
                 return None
@@ -103,7 +93,7 @@ class S3Store(Store):
         folder = self.prefix + (prefix.rstrip("/") + "/" if prefix else "")
         with self._as_storage_error(prefix):
             entries = sorted(list_in_ranges(partial(self._entries_after, folder)))
-        return [*self._files_among(entries, folder, hidden)]
+        return [*files_among(entries, self.prefix, folder, hidden)]
 
     @override
     def page(self, prefix: str, after: str, limit: int) -> Page:
@@ -116,7 +106,7 @@ class S3Store(Store):
                 entries += self._entries_in(answer)
                 has_more, start = answer["IsTruncated"], {"ContinuationToken": answer.get("NextContinuationToken")}
             last = entries[-1].key if has_more else None
-            files = set(self._files_among(sorted(entries), folder, hidden=False))
+            files = set(files_among(sorted(entries), self.prefix, folder, hidden=False))
             # An empty object may be the marker of a folder whose files are on the next page.
             unsure = [entry for entry in files if last and not entry.size_bytes and last.startswith(entry.key)]
             files -= {entry for entry in unsure if self._has_objects_below(self.prefix + entry.key)}
@@ -143,20 +133,6 @@ class S3Store(Store):
     def _entries_in(self, page: "ListObjectsV2OutputTypeDef") -> Iterator[Entry]:
         for item in page.get("Contents", ()):
             yield Entry(item["Key"][len(self.prefix) :], item["Size"], item["ETag"], item["LastModified"].timestamp())
-
-    def _files_among(self, entries: Sequence[Entry], folder: str, hidden: bool) -> Iterator[Entry]:
-        """Leave the markers of folders out of a sorted listing."""
-
-        def is_file(entry: Entry) -> bool:
-            if _is_folder_marker(self.prefix + entry.key, entry.size_bytes):
-                return False
-            if entry.size_bytes:
-                return True
-            below = bisect_left(entries, f"{entry.key}/", key=attrgetter("key"))  # a marker may lack its slash
-            return below == len(entries) or not entries[below].key.startswith(f"{entry.key}/")
-
-        inside = len(folder) - len(self.prefix)
-        return (entry for entry in entries if is_file(entry) and (hidden or "/." not in f"/{entry.key[inside:]}"))
 
     @override
     def folders(self, prefix: str) -> Sequence[str]:
@@ -312,7 +288,7 @@ class S3Store(Store):
         ]
 
     def _is_under(self, name: str, key: str) -> bool:
-        return f"{name.removesuffix(_HADOOP_SUFFIX)}/".startswith(f"{self.prefix}{key}/")
+        return f"{name.removesuffix(HADOOP_SUFFIX)}/".startswith(f"{self.prefix}{key}/")
 
     def _cached(self, key: str, cache: Path) -> Path:
         return cache / digest_of(self.url(key))

@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import override
 
-from egodata_assets.core.lake.lake import Lake, checksum_of
+from egodata_assets.core.lake.checksums import checksum_of
+from egodata_assets.core.lake.lake import Lake
 from egodata_assets.core.lake.local import LocalStore
 from egodata_assets.core.lake.steps import Derived
 from egodata_assets.core.lake.store import Entry, Source

@@ -10,7 +10,7 @@ from typing import Any
 from PIL import Image
 from pydantic import JsonValue
 
-from egodata_assets.core.lake.lake import checksum_of
+from egodata_assets.core.lake.checksums import checksum_of
 from egodata_assets.core.models.builtin import SMOLVLM
 from egodata_assets.core.models.devices import torch_device
 from egodata_assets.core.models.registry import NoModelError, find_model, find_own_model

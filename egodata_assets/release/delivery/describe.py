@@ -9,7 +9,7 @@ from egodata_assets.capture.streams.take import ACTION, STATE
 from egodata_assets.core.documents import write_json
 from egodata_assets.core.geometry import cameras
 from egodata_assets.core.lake import Lake
-from egodata_assets.core.lake.lake import checksum_of
+from egodata_assets.core.lake.checksums import checksum_of
 from egodata_assets.core.programs import Program
 from egodata_assets.core.records.release import Contents, Plan, Split
 from egodata_assets.core.records.timeline import NO_ID

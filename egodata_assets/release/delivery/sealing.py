@@ -8,7 +8,7 @@ from typing import Any
 
 from egodata_assets.core.documents import write_json
 from egodata_assets.core.lake import Derived, Lake, Step
-from egodata_assets.core.lake.lake import checksum_of, checksums_in
+from egodata_assets.core.lake.checksums import checksum_of, checksums_in
 from egodata_assets.core.records.checks import Disposition
 from egodata_assets.core.records.release import PinnedCapture, Seal
 from egodata_assets.core.records.reviews import Verdict

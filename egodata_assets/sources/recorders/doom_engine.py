@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from egodata_assets.core.lake.lake import checksum_of
+from egodata_assets.core.lake.checksums import checksum_of
 from egodata_assets.sources.readers.game_session import FRAME_DIGEST
 
 TICK_HZ = 35

@@ -13,7 +13,7 @@ from av import VideoFrame
 
 from egodata_assets.core import progress
 from egodata_assets.core.errors import EgodataError
-from egodata_assets.core.lake.lake import checksum_of
+from egodata_assets.core.lake.checksums import checksum_of
 from egodata_assets.core.media.fit import FrameResizer
 from egodata_assets.core.media.h264 import encoder
 from egodata_assets.core.records.base import Origin
